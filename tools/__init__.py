@@ -1,0 +1,1 @@
+"""Scripts that set up, demonstrate and test the project. Not part of the wheel."""

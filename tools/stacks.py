@@ -1,0 +1,118 @@
+"""Build the Python environments that the demo and the tests run in. Standard library only."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tpu-magic"
+
+
+class SetupError(Exception):
+    """An environment cannot be built on this machine."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A named environment. Its kernels import tpu_magic from the checkout, by PYTHONPATH."""
+
+    name: str
+    python_version: str
+    packages: tuple[str, ...]
+
+    @property
+    def folder(self) -> Path:
+        return CACHE / self.name
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "bin" / "python"
+
+    @property
+    def is_built(self) -> bool:
+        return self._stamp.exists()
+
+    @property
+    def _stamp(self) -> Path:
+        return self.folder / f".built-{hashlib.sha256(repr(self).encode()).hexdigest()[:12]}"
+
+    def build(self) -> None:
+        if not self.is_built:
+            print(f"Setting up {self.name} in {self.folder}", flush=True)
+            uv("venv", "--clear", "--seed", "--python", _find(self.python_version), self.folder)
+            uv("pip", "install", "--python", self.python, *self.packages)
+            self._stamp.touch()
+
+
+_KERNEL = ("ipykernel", "ipywidgets", "nbformat")
+_COLAB_KERNEL = ("ipython==7.34.0", "ipykernel==6.17.1", "ipywidgets==7.7.1", "traitlets==5.7.1")
+
+COLAB = Stack("colab", "3.13", (*_COLAB_KERNEL, "nbformat"))
+LAB_4_2 = Stack("lab-4.2", "3.11", ("jupyterlab~=4.2.0", *_KERNEL))
+JAX = Stack("jax-0.7", "3.11", ("jax==0.7.2", "libtpu==0.0.23", *_KERNEL))
+JAX_NEW = Stack("jax-0.10", "3.11", ("jax[tpu]==0.10.2", *_KERNEL))
+TENSORFLOW = Stack("tf-2.20", "3.11", ("tensorflow-cpu==2.20.0", *_KERNEL))
+# The RNN error needs a TensorFlow of its day.
+TENSORFLOW_OLD = Stack(
+    "tf-2.8", "3.10", ("tensorflow-cpu==2.8.0", "protobuf<3.21", "numpy<1.24", *_KERNEL)
+)
+TORCH_XLA = Stack("torch-xla-2.9", "3.11", ("torch==2.9.0", "torch_xla==2.9.0", "pandas", *_KERNEL))
+TORCH_MISMATCHED = Stack(
+    "torch-mismatched",
+    "3.11",
+    ("torch==2.8.0", "torchvision==0.23.0", "torch_xla==2.9.0", *_KERNEL),
+)
+
+QUICK_STACKS = (COLAB,)
+SLOW_STACKS = (LAB_4_2, JAX, JAX_NEW, TENSORFLOW, TENSORFLOW_OLD, TORCH_XLA, TORCH_MISMATCHED)
+
+# What the install patch needs on TORCH_MISMATCHED, so that its test can run pip with no network.
+WHEELHOUSE = CACHE / "wheelhouse"
+_WHEELS = ("torch==2.9.0", "torchvision==0.24.0", "triton==3.5.0")
+_NVIDIA_WHEELS = ("nvidia-nccl-cu12==2.27.5", "nvidia-nvshmem-cu12==3.3.20")
+
+
+def fill_wheelhouse() -> None:
+    wheels = (*_WHEELS, *_NVIDIA_WHEELS)
+    if len(list(WHEELHOUSE.glob("*.whl"))) < len(wheels):
+        print(f"Downloading wheels to {WHEELHOUSE}", flush=True)
+        download = ("-m", "pip", "download", "--quiet", "--no-deps", "--dest", WHEELHOUSE)
+        _run(TORCH_MISMATCHED.python, *download, *wheels)
+
+
+def project_python(extras: str = "") -> Path:
+    """Install the checkout into .venv, and return that environment's Python."""
+    folder = CHECKOUT / ".venv"
+    python = folder / "bin" / "python"
+    if not python.exists():
+        uv("venv", "--python", sys.executable, folder)
+    uv("pip", "install", "--python", python, "--editable", f"{CHECKOUT}{extras}", "ipykernel")
+    return python
+
+
+def uv(*arguments: str | Path) -> None:
+    """Run a private uv, which links its installs to one cache: the stacks share gigabytes."""
+    folder = CACHE / "uv"
+    if not (folder / "bin" / "uv").exists():
+        _run(sys.executable, "-m", "venv", folder)
+        _run(folder / "bin" / "python", "-m", "pip", "install", "--quiet", "uv")
+    _run(folder / "bin" / "uv", "--quiet", *arguments)
+
+
+def _find(python_version: str) -> str:
+    """A pyenv interpreter, which uv overlooks; else the version, for uv to find or download."""
+    if shutil.which("pyenv"):
+        root = Path(subprocess.check_output(["pyenv", "root"], text=True).strip())
+        if found := sorted(root.glob(f"versions/{python_version}.*/bin/python")):
+            return str(found[-1])
+    return python_version
+
+
+def _run(*command: str | Path) -> None:
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise SetupError(f"{' '.join(map(str, command))}\n{result.stderr.strip()}")

@@ -1,0 +1,30 @@
+"""python3 -m tools.test [--quick] [PYTEST ARGUMENTS]: set everything up and run the tests."""
+
+import argparse
+import sys
+
+from tools import stacks
+from tools.offline import run_offline
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
+    parser.add_argument("--quick", action="store_true", help="no framework and no browser")
+    options, pytest_arguments = parser.parse_known_args()
+
+    python = stacks.project_python("[dev]")
+    steps = [stack.build for stack in stacks.QUICK_STACKS]
+    if options.quick:
+        pytest_arguments += ["-m", "not framework and not browser"]
+    else:
+        steps += [*(stack.build for stack in stacks.SLOW_STACKS), stacks.fill_wheelhouse]
+    for step in steps:
+        try:
+            step()
+        except stacks.SetupError as error:
+            print(f"Set-up failed, so the tests that need it cannot run:\n{error}", file=sys.stderr)
+    return run_offline(python, "-m", "pytest", "-n", "2", *pytest_arguments, cwd=stacks.CHECKOUT)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,38 @@
+"""Explain TPU and XLA errors under the notebook cell, and offer the patched code."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tpu_magic.findings import Edit, Finding, Location, Patch
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+__version__ = "0.1.0"
+__all__ = ["Edit", "Finding", "Location", "Patch", "explain"]
+
+# Everything else is imported at first use, so that `%load_ext tpu_magic` stays cheap.
+
+
+def explain(error: str | BaseException, *, on_tpu: bool | None = None) -> list[Finding]:
+    """Return the causes of an exception or an error text, likeliest first.
+
+    An error that could come from anywhere is explained only in TPU work. `on_tpu` says whether
+    this is TPU work; `None` decides from the machine and the modules that are loaded.
+    """
+    from tpu_magic import diagnosis
+
+    return diagnosis.explain(error, on_tpu=on_tpu)
+
+
+def load_ipython_extension(ipython: InteractiveShell) -> None:
+    from tpu_magic.kernel import extension
+
+    extension.load(ipython)
+
+
+def unload_ipython_extension(ipython: InteractiveShell) -> None:
+    from tpu_magic.kernel import extension
+
+    extension.unload(ipython)

@@ -1,0 +1,5 @@
+import sys
+
+from tpu_magic.cli import main
+
+sys.exit(main())

@@ -1,0 +1,31 @@
+"""Everything that a cause may look at when it explains one error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tpu_magic.errors.failure import Failure
+from tpu_magic.machine.snapshot import Machine, this_machine
+from tpu_magic.source.code import Code
+from tpu_magic.source.notebook import Notebook
+from tpu_magic.source.order import definitions_first
+from tpu_magic.source.values import Values
+
+
+@dataclass(frozen=True)
+class Case:
+    """The costly parts are lazy, so an unrelated error parses no cell and reads no package."""
+
+    failure: Failure
+    notebook: Notebook = field(default_factory=Notebook)
+    values: Values = field(default_factory=Values)
+    happened_here: bool = False  # A text may come from another machine than this one.
+    read_machine: Callable[[], Machine] = this_machine
+
+    @cached_property
+    def code(self) -> Code:
+        return Code(definitions_first(self.notebook), self.values, self.failure.frames)
+
+    @cached_property
+    def machine(self) -> Machine:
+        return self.read_machine()

@@ -1,0 +1,1 @@
+"""Programs that XLA cannot compile."""

@@ -1,0 +1,82 @@
+"""XLA cannot size the buffers of a loop, usually the one inside a Keras RNN.
+
+The error is `RET_CHECK failure (...dynamic_dimension_inference.cc) operand != nullptr`, once for
+each core, or `XLA compilation requires a fixed tensor list size`. Neither names the layer.
+
+The first patch sets `unroll=True` on the `SimpleRNN`, `LSTM`, `GRU` and `RNN` layers that feed
+the failed cell. It is withheld if a sequence length is unknown, since unrolling then raises, or
+over 100 steps, since compiling then takes minutes. The second patch makes the batch size static.
+"""
+
+import re
+
+from tpu_magic.case import Case
+from tpu_magic.cause import Cause
+from tpu_magic.findings import Finding
+from tpu_magic.patches import build, static_batch, unroll
+from tpu_magic.prose import listed
+from tpu_magic.source.code import Code
+
+cause = Cause(
+    "dynamic-rnn-loop",
+    __doc__,
+    why="A recurrent layer runs as a while loop that stores each step for the backward pass. XLA "
+    "must know the size of that store when it compiles. An unrolled layer has no loop, and "
+    "computes the same numbers.",
+    link="https://www.tensorflow.org/xla/known_issues",
+    outranks=("dynamic-shape",),
+)
+
+_UNROLL = build.template(
+    "If the model has a recurrent layer, unroll it",
+    """
+    # For SimpleRNN, LSTM and GRU alike. The sequence length must be fixed and short.
+    layer = keras.layers.LSTM(..., unroll=True)
+    """,
+)
+_BOUND = build.template(
+    "Give each while loop a fixed bound",
+    """
+    # The bound must be a Python number. A TensorArray needs a fixed size too.
+    result = tf.while_loop(..., maximum_iterations=...)
+    """,
+)
+
+
+@cause.on_error(r"dynamic_dimension_inference\.cc:\d+\) operand != nullptr")
+def _dynamic_batch(case: Case, _: re.Match[str]) -> Finding:
+    code = case.code
+    loop = _loop(code) if code.is_seen else "a loop, probably that of a recurrent layer,"
+    return cause.finding(
+        f"XLA could not compile {loop} with a batch size that can vary.",
+        (lambda: unroll.patch(code)) if code.is_seen else _UNROLL,
+        lambda: static_batch.patch(code),
+        where=code.locate(*unroll.looping_layers(code)) or code.locate_failure(),
+    )
+
+
+@cause.on_error(r"XLA compilation requires a fixed tensor list size")
+def _unbounded_loop(case: Case, _: re.Match[str]) -> Finding:
+    code = case.code
+    own_loops = code.calls(r"tensorflow\.(.+\.)?(while_loop|map_fn|scan|TensorArray)")
+    layers = unroll.looping_layers(code)
+    if layers and not own_loops:
+        return cause.finding(
+            f"XLA found no fixed bound for a loop, probably {_loop(code)}.",
+            lambda: unroll.patch(code),
+            where=code.locate(*layers),
+        )
+    return cause.finding(
+        "XLA cannot compile a while loop that has no fixed bound.",
+        _BOUND,
+        None if code.is_seen else _UNROLL,
+        where=code.locate(*own_loops) or code.locate_failure(),
+    )
+
+
+def _loop(code: Code) -> str:
+    layers = unroll.looping_layers(code)
+    if not layers:
+        return "a loop"
+    kinds = listed(unroll.kind_of(code, layer) for layer in layers)
+    return f"the loop inside your {kinds} layer{'s' if len(layers) > 1 else ''}"

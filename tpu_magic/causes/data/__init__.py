@@ -1,0 +1,1 @@
+"""Data that does not fit the model or the loss."""

@@ -1,0 +1,77 @@
+"""Class labels lie outside the model's outputs.
+
+Class indices must run from 0 to the class count less one. XLA does not check that: torch_xla
+gives such rows no loss, and TensorFlow gives NaN. So whenever a `label-shape` error shows the
+class count, tpu-magic checks the range too. This cause comes first if the kernel's labels are out
+of range, is left out if they are in range, and is a note if they cannot be seen.
+
+The patch remaps a pandas label column to category codes, once, after filtering and before any
+split. Running it twice changes nothing. It keeps the original ids in an array, and maps
+predictions back where it sees them written to that column.
+"""
+
+import re
+
+from tpu_magic.case import Case
+from tpu_magic.cause import Cause
+from tpu_magic.errors.hlo import shapes_in
+from tpu_magic.findings import Finding
+from tpu_magic.patches import category_codes, class_losses
+from tpu_magic.patches.label_column import LabelColumn, find_label_column
+from tpu_magic.source.code import Code
+from tpu_magic.source.rewrite import Splice
+
+cause = Cause(
+    "label-range",
+    __doc__,
+    why="A loss takes class indices from 0 to the class count less one. A CPU raises an error for "
+    "any other label. XLA does not check, so the model trains on without those rows, or the loss "
+    "becomes NaN.",
+    link="https://pandas.pydata.org/docs/reference/api/pandas.factorize.html",
+    outranks=("label-shape",),
+)
+
+
+@cause.on_error(class_losses.LOGITS_AGAINST_LABELS)
+def _beside_label_shape(case: Case, match: re.Match[str]) -> Finding | None:
+    logits, one_hot = (shape.sizes for shape in shapes_in(match["shapes"]))
+    if len(logits) != 2 or one_hot != (*logits, 1):
+        return None
+    code, classes = case.code, logits[1]
+    column = find_label_column(code, classes)
+    if column is None:
+        return cause.finding(
+            f"Also check that your labels run from 0 to {classes - 1:,}. Any other label raises "
+            "nothing on a TPU, and is not learned.",
+            category_codes.TEMPLATE,
+            severity="note",
+        )
+    if column.fits(classes):
+        return None
+    # With the extra axis dropped too, so that one patch gets past the error.
+    return _out_of_range(code, column, classes, class_losses.drop_last_axis(code))
+
+
+@cause.on_error(
+    r"Received a label value of (-?\d{1,18}) which is outside the valid range of \[0, (\d{1,18})\)",
+    needs_tpu=True,
+)
+def _checked_on_the_host(case: Case, match: re.Match[str]) -> Finding:
+    label, classes = int(match[1]), int(match[2])
+    column = find_label_column(case.code, classes)
+    if column and not column.fits(classes):
+        return _out_of_range(case.code, column, classes, [])
+    return cause.finding(
+        f"One of your labels is {label:,}, but the model's classes are 0 to {classes - 1:,}.",
+        category_codes.TEMPLATE,
+        where=case.code.locate_failure(),
+    )
+
+
+def _out_of_range(code: Code, column: LabelColumn, classes: int, also: list[Splice]) -> Finding:
+    return cause.finding(
+        f"Your labels in `{column.name}` run from {column.values.low:,} to {column.values.high:,}, "
+        f"but the model's classes are 0 to {classes - 1:,}.",
+        lambda: category_codes.patch(code, column, classes, also),
+        where=code.locate(*column.selections),
+    )

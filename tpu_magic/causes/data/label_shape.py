@@ -1,0 +1,68 @@
+"""The labels have one axis too many for a loss that takes class indices.
+
+The error is `Shapes must be equal rank, but are f32[64,10] and f32[64,10,1]`, or `Automatic shape
+inference not supported` in old versions. It means labels of shape `[64, 1]`. torch_xla 2.8 and
+older end the process instead of raising; pass the log to `tpu-magic explain`.
+
+The patch adds `.squeeze(-1)` to the labels at each `CrossEntropyLoss`, `NLLLoss`, `cross_entropy`
+and `nll_loss`. It leaves the data alone, since other losses may need the extra axis.
+"""
+
+import ast
+import re
+
+from tpu_magic.case import Case
+from tpu_magic.cause import Cause
+from tpu_magic.errors.hlo import shapes_in
+from tpu_magic.findings import Finding, Location, Patch
+from tpu_magic.patches import build, class_losses
+from tpu_magic.source.code import Code
+
+cause = Cause(
+    "label-shape",
+    __doc__,
+    why="This loss takes one class index for each row. XLA turns the labels into one-hot rows "
+    "before it checks their shape, so the error shows shapes that are nowhere in your code. The "
+    "extra axis often comes from `df[[column]]`. Remapping the labels does not remove it.",
+    link="https://docs.pytorch.org/docs/stable/generated/torch.nn.CrossEntropyLoss.html",
+)
+
+_DROP_AXIS = "Drop the last label axis at the loss"
+
+
+@cause.on_error(class_losses.LOGITS_AGAINST_LABELS)
+def _shapes_differ(case: Case, match: re.Match[str]) -> Finding | None:
+    logits, one_hot = (shape.sizes for shape in shapes_in(match["shapes"]))
+    if len(logits) != 2 or one_hot[:-1] != logits:
+        return None
+    rows, width = logits[0], one_hot[-1]
+    hedge = "" if _shows_the_loss(case) else "probably "
+    title = f"Your labels {hedge}have shape [{rows}, {width}]; this loss needs [{rows}]."
+    if width == 1:
+        return cause.finding(title, lambda: _drop_axis(case.code), where=_where(case.code))
+    pick = f"loss = criterion(logits, labels[:, ...])  # one of the {width} columns"
+    return cause.finding(
+        title, build.template("Pass one class index for each row", pick), where=_where(case.code)
+    )
+
+
+def _shows_the_loss(case: Case) -> bool:
+    functions = " ".join(frame.function for frame in case.failure.frames)
+    return bool(re.search(r"(?i)nll_?loss|cross_entropy", f"{functions} {case.failure.flat}"))
+
+
+def _drop_axis(code: Code) -> Patch:
+    if splices := class_losses.drop_last_axis(code):
+        return build.edited(code, _DROP_AXIS, "safe", splices)
+    return build.template(_DROP_AXIS, "loss = criterion(logits, labels.squeeze(-1))")
+
+
+def _where(code: Code) -> tuple[Location, ...]:
+    """The loss and, if there is just one, the `df[[column]]` that made the axis."""
+    selections = [
+        node
+        for node in code.find(ast.Subscript)
+        if isinstance(node.slice, ast.List) and len(node.slice.elts) == 1
+    ]
+    origin = code.locate(*selections) if len(selections) == 1 else ()
+    return *origin, *code.locate_failure()

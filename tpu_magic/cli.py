@@ -1,0 +1,128 @@
+"""The `tpu-magic` command."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from tpu_magic import __version__, diagnosis
+from tpu_magic.case import Case
+from tpu_magic.causes import catalogue
+from tpu_magic.errors import files
+from tpu_magic.machine.snapshot import DescriptionError, described_machine, this_machine
+from tpu_magic.views import json_view, manual, text
+
+
+class _BadInputError(Exception):
+    """Becomes one line and exit status 2."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise _BadInputError(f"{message} (see {self.prog} --help)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The user's text may not fit the terminal's.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        arguments = _parser().parse_args(argv)
+        status: int = arguments.run(arguments)
+    except _BadInputError as error:
+        print(text.printable(f"tpu-magic: {error}".replace("\n", " ")), file=sys.stderr)
+        return 2
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="tpu-magic", description="Explain TPU and XLA errors, and patch them.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    explain = commands.add_parser("explain", help="explain an error text, a log or a notebook")
+    explain.add_argument("file", nargs="?", default="-", help="default: standard input")
+    explain.add_argument("--on-tpu", action="store_const", const=True, help="this was TPU work")
+    explain.set_defaults(run=_explain)
+
+    doctor = commands.add_parser("doctor", help="check this machine")
+    doctor.add_argument("--root", type=Path, metavar="DIR", help="check a described machine")
+    doctor.set_defaults(run=_doctor)
+
+    for command in (explain, doctor):
+        command.add_argument("--json", action="store_true", help="print only JSON")
+
+    causes = commands.add_parser("causes", help="list the causes, or show one's page")
+    causes.add_argument("id", nargs="?")
+    causes.set_defaults(run=_causes)
+
+    autoload = commands.add_parser("autoload", help="load the extension in every kernel")
+    autoload.add_argument("state", nargs="?", choices=["on", "off"], help="default: show which")
+    autoload.set_defaults(run=_autoload)
+    return parser
+
+
+def _explain(arguments: argparse.Namespace) -> int:
+    is_piped = arguments.file == "-"
+    name = "standard input" if is_piped else arguments.file
+    try:
+        failures = files.read(
+            sys.stdin.buffer.read() if is_piped else Path(name).read_bytes(), name
+        )
+    except OSError as error:
+        raise _BadInputError(f"{name}: {error.strerror}") from error
+    except files.UnreadableError as error:
+        raise _BadInputError(f"{name}: {error}") from error
+
+    findings = [
+        finding
+        for saved in failures
+        for finding in diagnosis.diagnose(
+            [Case(saved.failure, saved.notebook)], on_tpu=arguments.on_tpu
+        )
+    ]
+    findings = diagnosis.ranked(findings)
+    if arguments.json:
+        print(json_view.report(findings))
+    else:
+        hint = "" if arguments.on_tpu else " If it comes from TPU work, add --on-tpu."
+        print(text.card(findings) or f"No TPU or XLA error found.{hint}")
+    return 0 if findings else 1
+
+
+def _doctor(arguments: argparse.Namespace) -> int:
+    try:
+        machine = described_machine(arguments.root) if arguments.root else this_machine()
+    except DescriptionError as error:
+        raise _BadInputError(f"{arguments.root}: {error}") from error
+    findings = diagnosis.examine(machine)
+    print(json_view.report(findings, machine) if arguments.json else text.doctor(machine, findings))
+    return 1 if any(finding.severity == "error" for finding in findings) else 0
+
+
+def _causes(arguments: argparse.Namespace) -> int:
+    causes = catalogue()
+    if arguments.id is not None and arguments.id not in causes:
+        raise _BadInputError(f"there is no cause {arguments.id!r} (see tpu-magic causes)")
+    print(manual.page(causes[arguments.id]) if arguments.id else manual.index(causes.values()))
+    return 0
+
+
+def _autoload(arguments: argparse.Namespace) -> int:
+    from tpu_magic.kernel import autoload  # It imports IPython, which the other commands need not.
+
+    path = autoload.startup_file()
+    try:
+        if arguments.state == "on":
+            autoload.turn_on()
+        elif arguments.state == "off":
+            autoload.turn_off()
+    except OSError as error:
+        raise _BadInputError(f"{path}: {error.strerror}") from error
+    if path.exists():
+        print(f"On: each new kernel loads tpu-magic, through {path}.")
+        print("On Kaggle and Colab this lasts only as long as the machine.")
+    else:
+        print("Off: a kernel loads tpu-magic only with %load_ext tpu_magic.")
+    return 0

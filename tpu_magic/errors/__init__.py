@@ -1,0 +1,1 @@
+"""Capture: exceptions, logs and saved notebooks become `Failure` records."""

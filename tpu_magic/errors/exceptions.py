@@ -1,0 +1,68 @@
+"""Read a live exception, with those chained to it and grouped in it."""
+
+import linecache
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+
+from tpu_magic.errors.failure import Failure, Frame
+
+_MOST_LINKS = 50
+_LONGEST_MESSAGE = 1_000_000
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+
+
+def failures_in(error: BaseException) -> list[Failure]:
+    """One failure for each exception that Python would print, the outermost first."""
+    return [Failure(_message(link), tuple(_frames(link))) for link in _links(error)]
+
+
+def user_frames(error: BaseException) -> list[FrameType]:
+    """The live frames outside libraries. The caller must not keep them."""
+    return [
+        frame
+        for link in _links(error)
+        for frame, _ in traceback.walk_tb(link.__traceback__)
+        if not _in_library(frame)
+    ]
+
+
+def _links(error: BaseException) -> list[BaseException]:
+    links = [error]
+    for link in links:
+        for other in _attached(link):
+            if len(links) < _MOST_LINKS and all(other is not known for known in links):
+                links.append(other)
+    return links
+
+
+def _attached(error: BaseException) -> Iterator[BaseException]:
+    # By name, since Python 3.10 has groups only as a backport.
+    if any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__):
+        yield from getattr(error, "exceptions", ())
+    if error.__cause__ is not None:
+        yield error.__cause__
+    elif error.__context__ is not None and not error.__suppress_context__:
+        yield error.__context__
+
+
+def _message(error: BaseException) -> str:
+    try:
+        message = str(error)
+    except Exception:
+        message = ""
+    if len(message) > _LONGEST_MESSAGE:
+        half = _LONGEST_MESSAGE // 2
+        message = f"{message[:half]}\n{message[-half:]}"
+    return f"{type(error).__name__}: {message}"
+
+
+def _frames(error: BaseException) -> Iterator[Frame]:
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        in_library = _in_library(frame)
+        code = "" if in_library else linecache.getline(frame.f_code.co_filename, line or 0)
+        yield Frame(line or 0, code.strip(), frame.f_code.co_name, in_library)
+
+
+def _in_library(frame: FrameType) -> bool:
+    return any(folder in frame.f_code.co_filename for folder in _LIBRARY_FOLDERS)

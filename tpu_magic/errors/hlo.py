@@ -1,0 +1,29 @@
+"""Read the shapes that XLA prints, such as `f32[3,3,<=3,24]`."""
+
+import re
+from dataclasses import dataclass
+
+_TYPE = r"(?:bf16|f16|f32|f64|[su](?:8|16|32|64)|pred|c64|c128)"
+SHAPE = rf"\b{_TYPE}\[[\d,<= ]{{0,120}}\]"
+_TYPE_NAMES = {"bf": "bfloat", "f": "float", "s": "int", "u": "uint", "c": "complex"}
+
+
+@dataclass(frozen=True)
+class HloShape:
+    element_type: str  # as the frameworks call it: "float32"
+    sizes: tuple[int, ...]  # for a dynamic axis, its bound
+    dynamic_axes: tuple[int, ...]
+
+
+def shapes_in(text: str) -> list[HloShape]:
+    return [_parse(printed) for printed in re.findall(SHAPE, text)]
+
+
+def _parse(printed: str) -> HloShape:
+    element_type, _, inside = printed.partition("[")
+    axes = re.findall(r"(<=)?(\d+)", inside)
+    return HloShape(
+        re.sub(r"^[a-z]+", lambda kind: _TYPE_NAMES.get(kind[0], "bool"), element_type),
+        tuple(int(size) for _, size in axes),
+        tuple(axis for axis, (bound, _) in enumerate(axes) if bound),
+    )

@@ -1,0 +1,59 @@
+"""What tpu-magic has to say: plain frozen data, made by causes and shown by views."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning", "note"]
+Grade = Literal["safe", "review", "template"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Location:
+    """A line of the user's notebook."""
+
+    cell: str  # as the user finds it: "cell [3]"
+    line: int
+    code: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edit:
+    """A cell's whole source before and after a patch. No `before` means a new first cell."""
+
+    before: str | None
+    after: str
+    cell: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Patch:
+    """A cure. `cell` is enough by itself; `edits` make the same change to the notebook."""
+
+    title: str
+    grade: Grade
+    cell: str
+    edits: tuple[Edit, ...] = ()
+    rerun: tuple[Edit, ...] = ()  # the cells that `cell` is made of, edited or not, in order
+    restart: bool = False
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One cause, as it applies to one error or one machine. In prose, `backticks` mark code."""
+
+    cause: str
+    severity: Severity
+    title: str
+    explanation: str
+    where: tuple[Location, ...] = ()
+    patches: tuple[Patch, ...] = ()
+    withheld: tuple[str, ...] = ()  # why a patch that one might expect is not offered
+    evidence: str = ""
+    link: str | None = None
+
+
+def all_patches(findings: Iterable[Finding]) -> list[Patch]:
+    """The patches in the order that cards number them and `%tpu_fix N` counts them."""
+    return [patch for finding in findings for patch in finding.patches]

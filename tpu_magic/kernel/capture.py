@@ -1,0 +1,28 @@
+"""Gather what the kernel knows about an exception."""
+
+from collections.abc import Mapping
+
+from tpu_magic.case import Case
+from tpu_magic.errors.exceptions import failures_in, user_frames
+from tpu_magic.errors.failure import Failure
+from tpu_magic.kernel.live_values import LiveValues
+from tpu_magic.source import frames
+from tpu_magic.source.notebook import Notebook
+
+
+def cases(
+    error: BaseException, notebook: Notebook, namespace: Mapping[str, object], is_latest_cell: bool
+) -> list[Case]:
+    failures = failures_in(error)
+    if not is_latest_cell:
+        notebook = _up_to_failed_cell(notebook, failures[0])
+    values = LiveValues(namespace, user_frames(error))
+    return [Case(failure, notebook, values, happened_here=True) for failure in failures]
+
+
+def _up_to_failed_cell(notebook: Notebook, failure: Failure) -> Notebook:
+    for frame in failure.frames:
+        if found := frames.locate(frame, notebook):
+            index = notebook.cells.index(found[0])
+            return Notebook(notebook.cells[: index + 1], failed_index=index)
+    return Notebook()

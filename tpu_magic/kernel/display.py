@@ -1,0 +1,77 @@
+"""Send the views to the front end."""
+
+from __future__ import annotations
+
+import contextvars
+import os
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from IPython.display import display
+
+from tpu_magic.findings import Finding, all_patches
+from tpu_magic.kernel import runnable
+from tpu_magic.machine.snapshot import Machine
+from tpu_magic.views import html, text
+
+if TYPE_CHECKING:
+    from tpu_magic.views.strip import Apply, Strip
+
+
+def card(findings: Sequence[Finding]) -> None:
+    _publish(html.card(findings), text.card(findings, in_kernel=True))
+
+
+def doctor(machine: Machine, findings: Sequence[Finding]) -> None:
+    _publish(html.doctor(machine, findings), text.doctor(machine, findings, in_kernel=True))
+
+
+def has_live_front_end(shell: Any) -> bool:
+    """Batch runners such as nbclient and papermill say that they cannot take input."""
+    request = getattr(shell, "parent_header", None) or {}
+    takes_input = request.get("content", {}).get("allow_stdin")
+    is_click = request.get("msg_type") == "comm_msg"
+    return bool(takes_input or is_click) and os.environ.get("KAGGLE_KERNEL_RUN_TYPE") != "Batch"
+
+
+def strip(shell: Any, findings: Sequence[Finding], apply: Apply) -> Strip | None:
+    """An output of its own: a widget that fails to load would hide the card along with it."""
+    patches = {
+        number: patch
+        for number, patch in enumerate(all_patches(findings), start=1)
+        if runnable.why_not(patch) is None
+    }
+    if not patches:
+        return None
+    from tpu_magic.views.strip import Strip
+
+    shown = Strip(patches, apply, partial(_as_a_cell_runs, shell))
+    display(shown.bundle(), raw=True)
+    return shown
+
+
+def _publish(as_html: str, as_text: str) -> None:
+    display({"text/html": as_html, "text/plain": as_text}, raw=True)
+
+
+def _as_a_cell_runs(shell: Any, work: Callable[[], None]) -> None:
+    """On the main thread, where it can be interrupted and no cell runs beside it.
+
+    JupyterLab 4.4 with ipykernel 7 handles a widget's click on another thread.
+    """
+    if threading.current_thread() is threading.main_thread():
+        work()
+        return
+
+    def interruptibly() -> None:
+        between_cells = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            work()
+        finally:
+            signal.signal(signal.SIGINT, between_cells)
+
+    # The context names the click, and so the place where output goes.
+    shell.kernel.io_loop.add_callback(contextvars.copy_context().run, interruptibly)

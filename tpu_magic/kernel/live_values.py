@@ -1,0 +1,105 @@
+"""Look at the user's variables without importing a framework, using a device or running their code.
+
+Objects are recognised by the names of their classes, and read through the library's own accessors.
+"""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from types import FrameType, MemberDescriptorType
+from typing import Any
+
+from tpu_magic.kernel import live_keras
+from tpu_magic.kernel.live_objects import library_class
+from tpu_magic.source.values import Array, Constant, Dataset, Integers, Reference, Value, Values
+
+_MISSING = object()
+_LONGEST_TUPLE = 8
+_MOST_INTEGERS = 20_000_000
+
+
+class LiveValues(Values):
+    """Holds frames, so it must not outlive the diagnosis."""
+
+    def __init__(self, namespace: Mapping[str, object], frames: Iterable[FrameType]) -> None:
+        self._namespace = namespace
+        self._frames = {frame.f_code.co_name: frame for frame in frames}
+        self._described: dict[Reference, Value | None] = {}
+
+    def describe(self, reference: Reference) -> Value | None:
+        if reference not in self._described:
+            try:
+                self._described[reference] = _describe(self._find(reference))
+            except Exception:  # A library's internals have moved: the value is just not known.
+                self._described[reference] = None
+        return self._described[reference]
+
+    def _find(self, reference: Reference) -> object:
+        scope = self._namespace
+        if reference.function is not None:
+            frame = self._frames.get(reference.function)
+            scope = frame.f_locals if frame else {}
+        found = scope.get(reference.name, _MISSING)
+        for step in reference.steps:
+            found = _member(found, step)
+        return found
+
+
+def _member(owner: Any, step: str | int) -> object:
+    if frame := library_class(owner, "pandas", "DataFrame"):
+        return frame.__getitem__(owner, step)
+    if issubclass(type(owner), dict) and dict.__contains__(owner, step):
+        return dict.__getitem__(owner, step)
+    if isinstance(step, int):
+        return owner[step] if type(owner) in (list, tuple) else _MISSING
+    found = inspect.getattr_static(owner, step, _MISSING)
+    return found.__get__(owner) if type(found) is MemberDescriptorType else found
+
+
+def _describe(thing: Any) -> Value | None:
+    if _is_scalar(thing):
+        return Constant(thing)
+    if type(thing) in (tuple, list) and len(thing) <= _LONGEST_TUPLE:
+        return Constant(tuple(thing)) if all(map(_is_scalar, thing)) else None
+    if array := library_class(thing, "numpy", "ndarray"):
+        return _array(array.view(thing, array))
+    if series := library_class(thing, "pandas", "Series"):
+        is_integer = series.dtype.fget(thing).kind in "iu"
+        integers = _integers(series.to_numpy(thing)) if is_integer else None
+        return Array((series.__len__(thing),), integers, is_column=True)
+    if tensor := library_class(thing, "torch", "Tensor"):
+        return _tensor(thing) if type(thing) is tensor else None
+    if library_class(thing, "tensorflow", "DatasetV2") and type(thing).__module__ != "__main__":
+        return Dataset(tuple(_shapes(thing.element_spec)))
+    return live_keras.describe(thing)
+
+
+def _is_scalar(thing: object) -> bool:
+    return any(type(thing) is kind for kind in (int, float, bool, str, type(None)))
+
+
+def _array(array: Any) -> Array:
+    return Array(array.shape, _integers(array))
+
+
+def _tensor(tensor: Any) -> Array:
+    if tensor.device.type == "cpu" and not tensor.is_floating_point():
+        return _array(tensor.numpy())
+    return Array(tuple(tensor.shape))
+
+
+def _integers(array: Any) -> Integers | None:
+    """Only for what could be labels: one integer for each row."""
+    if array.dtype.kind not in "iu" or array.shape[1:] not in ((), (1,)):
+        return None
+    if not 0 < array.size <= _MOST_INTEGERS:
+        return None
+    distinct = set(array.ravel().tolist())
+    return Integers(min(distinct), max(distinct), len(distinct))
+
+
+def _shapes(spec: Any) -> Iterable[tuple[int | None, ...]]:
+    if isinstance(spec, tuple | list | dict):
+        for part in spec.values() if isinstance(spec, dict) else spec:
+            yield from _shapes(part)
+    else:
+        yield tuple(spec.shape.as_list())

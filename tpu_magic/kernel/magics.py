@@ -1,0 +1,91 @@
+"""The magics and the options."""
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
+from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
+from traitlets import Bool, List, Unicode
+
+from tpu_magic.findings import all_patches
+from tpu_magic.kernel.session import Session
+
+_JSON_HELP = "Print the findings as JSON, and nothing else."
+
+
+@magics_class
+class TpuMagic(Magics):
+    """Explain TPU and XLA errors, and patch them. Set options with `%config TpuMagic`."""
+
+    automatic = Bool(True, help="Show a card under each TPU error.").tag(config=True)
+    widgets = Bool(True, help="Show the Apply and rerun strip under a card.").tag(config=True)
+    on_tpu = Bool(
+        None, allow_none=True, help="Whether this is TPU work. None decides from the session."
+    ).tag(config=True)
+    ignore = List(Unicode(), help="Ids of causes to keep quiet about.").tag(config=True)
+    debug = Bool(False, help="Show the traceback of a bug in tpu-magic.").tag(config=True)
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell, parent=shell)
+        self._shell = shell
+        self.session = Session(shell, self)
+
+    @magic_arguments()
+    @argument("--json", action="store_true", help=_JSON_HELP)
+    @line_cell_magic
+    def tpu_explain(self, line: str, cell: str | None = None) -> None:
+        """Show the latest cell's findings again. As a cell magic, explain the pasted text."""
+        from tpu_magic import diagnosis
+        from tpu_magic.views import json_view
+
+        arguments = parse_argstring(self.tpu_explain, line)
+        if cell is None:
+            findings = self.session.latest_findings()
+        else:
+            findings = self.session.without_ignored(diagnosis.explain(cell, on_tpu=self.on_tpu))
+        if arguments.json:
+            self.session.offered = findings or self.session.offered
+            print(json_view.report(findings))
+        elif findings:
+            self.session.show(findings)
+        else:
+            print(f"No TPU or XLA error in {'the latest cell' if cell is None else 'this text'}.")
+
+    @magic_arguments()
+    @argument("number", nargs="?", type=int, default=1, help="The patch's number on the card.")
+    @argument("--run", action="store_true", help="Run the patch instead of inserting it.")
+    @line_magic
+    def tpu_fix(self, line: str) -> None:
+        """Insert a patch from the latest card as a new cell, or run it."""
+        from tpu_magic.views import phrases
+
+        arguments = parse_argstring(self.tpu_fix, line)
+        patches = all_patches(self.session.offered or self.session.latest_findings())
+        if not patches:
+            raise UsageError("There is no patch on offer.")
+        if not 1 <= arguments.number <= len(patches):
+            raise UsageError(f"There is no patch {arguments.number}: the last is {len(patches)}.")
+        patch = patches[arguments.number - 1]
+        if not arguments.run:
+            self._shell.set_next_input(patch.cell)
+        elif self.session.apply(patch):
+            print(phrases.after_applying(patch))
+
+    @magic_arguments()
+    @argument("--json", action="store_true", help=_JSON_HELP)
+    @line_magic
+    def tpu_doctor(self, line: str) -> None:
+        """Check the platform, the chips and the installed frameworks. It changes nothing."""
+        from tpu_magic import diagnosis
+        from tpu_magic.kernel import display
+        from tpu_magic.machine.snapshot import this_machine
+        from tpu_magic.views import json_view
+
+        arguments = parse_argstring(self.tpu_doctor, line)
+        machine = this_machine()
+        findings = self.session.without_ignored(diagnosis.examine(machine))
+        if arguments.json:
+            print(json_view.report(findings, machine))
+            return
+        display.doctor(machine, findings)
+        if findings:
+            self.session.offer(findings)

@@ -1,0 +1,133 @@
+"""What the extension does and remembers in one kernel."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+
+from tpu_magic.findings import Finding, Patch
+from tpu_magic.kernel.history import History
+from tpu_magic.kernel.watcher import Run, Watcher
+
+if TYPE_CHECKING:
+    from tpu_magic.kernel.magics import TpuMagic
+    from tpu_magic.views.strip import Strip
+
+_OWN_CELLS = ("%tpu_", "%%tpu_", "%load_ext tpu_magic", "%reload_ext tpu_magic")
+
+
+class Session:
+    """Imports the causes and the views at the first error, not at loading."""
+
+    def __init__(self, shell: InteractiveShell, options: TpuMagic) -> None:
+        self._shell = shell
+        self._options = options
+        self._history = History(getattr(shell.history_manager, "input_hist_raw", ()))
+        self._strip: Strip | None = None
+        self._latest: list[Finding] | None = None  # None until a cell has run since loading
+        self.offered: list[Finding] = []  # the latest card, which %tpu_fix counts in
+        self.watcher = Watcher(shell, self._on_run)
+
+    def latest_findings(self) -> list[Finding]:
+        """Those of the latest cell. Straight after loading, of the last error before it."""
+        if self._latest is None:
+            error = getattr(sys, "last_value", None)
+            self._latest = [] if error is None else self._explain(error, is_latest_cell=False)
+        return self._latest
+
+    def show(self, findings: list[Finding]) -> None:
+        from tpu_magic.kernel import display
+
+        display.card(findings)
+        self.offer(findings)
+
+    def offer(self, findings: list[Finding]) -> None:
+        """Make these the patches that the strip and `%tpu_fix` act on."""
+        from tpu_magic.kernel import display
+
+        self.offered = findings
+        self._retire_strip()
+        if self._options.widgets and display.has_live_front_end(self._shell):
+            self._strip = display.strip(self._shell, findings, self._apply_on_click)
+
+    def apply(self, patch: Patch, on_step: Callable[[int], None] = lambda _: None) -> bool:
+        """Run a patch's cells in turn. False if one failed; it gets a card of its own."""
+        from tpu_magic.kernel import runnable
+
+        if reason := runnable.why_not(patch):
+            raise UsageError(reason)
+        if stale := [edit for edit in patch.rerun if not self._history.still_holds(edit)]:
+            raise UsageError(f"{stale[0].cell} has changed since. Run the failed cell again.")
+        for done, edit in enumerate(patch.rerun):
+            on_step(done)
+            error = self.watcher.run_unreported(edit.after)
+            self._history.record_rerun(edit, failed=error is not None)
+            self._report(error)
+            if error is not None:
+                return False
+        return True
+
+    def close(self) -> None:
+        self.watcher.stop()
+        self._retire_strip()
+
+    def _apply_on_click(self, patch: Patch, on_step: Callable[[int], None]) -> bool:
+        if self.watcher.is_busy:  # Newer kernels take clicks while a cell runs.
+            raise UsageError("A cell is still running. Try again when it has ended.")
+        return self.apply(patch, on_step)
+
+    def _on_run(self, run: Run) -> None:
+        self._history.record(run.source, run.cell_id, run.number, failed=run.error is not None)
+        is_own = run.source.lstrip().startswith(_OWN_CELLS)
+        if not is_own or not isinstance(run.error, UsageError | None):
+            self._report(run.error)
+
+    def _report(self, error: BaseException | None) -> None:
+        self._latest = []
+        if error is None or isinstance(error, KeyboardInterrupt):
+            return
+        try:
+            self._latest = self._explain(error)
+            if self._latest and self._options.automatic:
+                self.show(self._latest)
+            elif self._latest:
+                self.offered = self._latest
+        except KeyboardInterrupt:
+            pass
+        except Exception as bug:  # IPython would print its traceback in the user's cell.
+            self._mention(bug)
+
+    def _explain(self, error: BaseException, *, is_latest_cell: bool = True) -> list[Finding]:
+        from tpu_magic import diagnosis
+        from tpu_magic.kernel import capture
+
+        notebook, on_tpu = self._history.notebook(), self._options.on_tpu
+        try:
+            cases = capture.cases(error, notebook, self._shell.user_ns, is_latest_cell)
+            findings = diagnosis.diagnose(cases, on_tpu=on_tpu)
+        except Exception as bug:  # The error's text alone still makes a useful card.
+            findings = diagnosis.explain(error, on_tpu=on_tpu)
+            self._mention(bug)
+        return self.without_ignored(findings)
+
+    def without_ignored(self, findings: Sequence[Finding]) -> list[Finding]:
+        return [finding for finding in findings if finding.cause not in self._options.ignore]
+
+    def _mention(self, bug: Exception) -> None:
+        if self._options.debug:
+            traceback.print_exception(bug)
+        else:
+            print(
+                f"tpu-magic hit a bug of its own ({type(bug).__name__}); "
+                "%config TpuMagic.debug = True shows it."
+            )
+
+    def _retire_strip(self) -> None:
+        if self._strip is not None:
+            self._strip.retire()
+            self._strip = None

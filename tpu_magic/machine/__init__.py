@@ -1,0 +1,1 @@
+"""The only reader of /sys, /dev, variables and package metadata. It never imports a framework."""

@@ -1,0 +1,147 @@
+"""Remap a label column to category codes, and map the predictions back."""
+
+import ast
+import itertools
+
+from tpu_magic.findings import Patch
+from tpu_magic.patches import build
+from tpu_magic.patches.label_column import LabelColumn, range_in
+from tpu_magic.prose import listed
+from tpu_magic.source import rewrite, syntax
+from tpu_magic.source.code import Code
+from tpu_magic.source.flow import Step, upstream
+
+_TITLE = "Remap labels to category codes"
+_REMAP = """\
+if not {frame}.attrs.get("labels_are_codes"):  # safe to run twice
+    # Labels become 0, 1, 2, ...; {ids}[code] gives the original back.
+    {frame}[{column!r}], {ids} = {frame}[{column!r}].factorize(sort=True)
+    {frame}.attrs["labels_are_codes"] = True"""
+
+TEMPLATE = build.template(
+    _TITLE,
+    "# Put in your frame and column. Run it after filtering, and before any split.\n"
+    + _REMAP.format(frame="df", column="label", ids="label_ids"),
+)
+
+
+def patch(code: Code, column: LabelColumn, classes: int, also: list[rewrite.Splice]) -> Patch:
+    """`also` holds the splices that drop the labels' extra axis, if they have one."""
+    if column.values.distinct > classes:
+        raise build.WithheldError(
+            f"A remap is not offered: there are {column.values.distinct:,} different labels, so "
+            f"the model needs that many outputs, not {classes:,}."
+        )
+    if column.has_padding:
+        raise build.WithheldError("A remap is not offered: it would turn -100 into a class.")
+    frame, step = _place(code, column, classes)
+    ids = _unused_name(code, "label_ids")
+    remap = _REMAP.format(frame=frame, column=column.name, ids=ids)
+    predictions = _predictions(code, column.name)
+
+    splices = [*rewrite.insert_after(step.statement, remap), *also]
+    for prediction in predictions:
+        splices += rewrite.wrap(prediction, f"{ids}.to_numpy()[", "]")
+    notes = [
+        f"The model now predicts codes. {'Other' if predictions else 'Later'} cells "
+        f"{'are unchanged' if code.notebook.complete else 'were not seen'}: map their predictions "
+        f"back with `{ids}[predictions]`. Probability column i belongs to `{ids}[i]`."
+    ]
+    if separate := _separate_frames(code, column, step):
+        notes.append(
+            f"Not remapped: {listed(f'`{name.id}`' for name in separate)}. If it has real labels, "
+            f"code them with `{ids}.get_indexer(labels)`."
+        )
+    title = f"{_TITLE}, and drop the last label axis" if also else _TITLE
+    return build.edited(code, title, "review", splices, notes)
+
+
+def _place(code: Code, column: LabelColumn, classes: int) -> tuple[str, Step]:
+    """The first frame with few enough classes, and its last change before any copy is taken."""
+    doubt = build.WithheldError(
+        "A remap is not offered: no one place holds all the labels before they are split. Use "
+        "`factorize(sort=True)` once, and code every split with its result."
+    )
+    bound = [(name, step) for name in column.frames if (step := code.flow.step_of(name))]
+    fitting = [
+        (name, step)
+        for name, step in bound
+        if step in code.flow.feeding
+        and (live := range_in(code, name, column.name))
+        and live.distinct <= classes
+    ]
+    if not fitting or not _binds_only(fitting[0][1], fitting[0][0].id):
+        raise doubt
+    frame, place = fitting[0][0].id, fitting[0][1]
+    copies = [step for name, step in bound if name.id != frame or not _binds_only(step, frame)]
+    first_copy = min((s.position for s in copies if s.position > place.position), default=None)
+    for step in code.flow.writers[frame]:
+        is_before_copies = first_copy is None or step.position < first_copy
+        if step.position > place.position and is_before_copies and _tidies(step, frame):
+            place = step
+
+    # Each frame that feeds the loss must get its labels from this one, after the remap.
+    for name, step in bound:
+        is_related = place in upstream([step]) or step in upstream([place])
+        if step in code.flow.feeding and not is_related and name.id != frame:
+            raise doubt
+    for selection in column.selections:
+        step_of_use = code.flow.step_of(selection)
+        is_deferred = syntax.function_of(selection) is not None
+        if step_of_use and not is_deferred and _copies_labels_early(step_of_use, place, selection):
+            raise doubt
+    return frame, place
+
+
+def _binds_only(step: Step, frame: str) -> bool:
+    return isinstance(step.statement, ast.Assign) and step.effects.binds == {frame}
+
+
+def _tidies(step: Step, frame: str) -> bool:
+    """`df = df[...]`, `df["x"] = ...` and `df.dropna(inplace=True)`, which may use the old ids."""
+    if isinstance(step.statement, ast.Expr):
+        return frame in step.effects.spoils
+    return isinstance(step.statement, ast.Assign) and step.writes == {frame}
+
+
+def _copies_labels_early(step: Step, place: Step, selection: ast.expr) -> bool:
+    """`y = df.label.values` above the remap would keep the old ids."""
+    is_plain_copy = syntax.last_name(syntax.parent(selection)) in ("values", "to_numpy", "tolist")
+    return step.position < place.position and is_plain_copy
+
+
+def _separate_frames(code: Code, column: LabelColumn, place: Step) -> list[ast.Name]:
+    ancestors = upstream([place])
+    return [
+        name
+        for name in column.frames
+        if (step := code.flow.step_of(name)) and step not in ancestors
+        if place not in upstream([step])
+    ]
+
+
+def _predictions(code: Code, column: str) -> list[ast.expr]:
+    """Argmax results that are written to the label column, as in a submission."""
+    written = [
+        assignment.value
+        for assignment in code.find(ast.Assign, everywhere=True)
+        if isinstance(target := assignment.targets[0], ast.Subscript)
+        and code.constants.single(target.slice) == column
+    ]
+    for mapping in code.find(ast.Dict, everywhere=True):
+        pairs = zip(mapping.keys, mapping.values, strict=True)
+        written += [value for key, value in pairs if code.constants.single(key) == column]
+    return [value for value in written if all(map(_is_argmax, code.origins.roots(value)))]
+
+
+def _is_argmax(node: ast.expr) -> bool:
+    while isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        if node.func.attr not in ("cpu", "numpy", "detach", "tolist"):
+            return node.func.attr == "argmax"
+        node = node.func.value
+    return False
+
+
+def _unused_name(code: Code, wanted: str) -> str:
+    names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
+    return next(name for name in names if all(name not in c.source for c in code.notebook.cells))

@@ -1,0 +1,117 @@
+"""Find the pandas column that holds a notebook's class labels, and its live range."""
+
+import ast
+from dataclasses import dataclass
+
+from tpu_magic.source import syntax
+from tpu_magic.source.code import Code
+from tpu_magic.source.values import Array, Integers
+
+_LABEL_WORDS = {"y", "label", "labels", "target", "targets", "class", "classes", "category"}
+_RECODERS = ("map", "replace", "factorize", "fit_transform", "transform", "index", "searchsorted")
+_IGNORED_LABEL = -100  # PyTorch's padding
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    name: str
+    values: Integers
+    selections: tuple[ast.expr, ...]
+    frames: tuple[ast.Name, ...]  # each binding of a DataFrame that has the column, in order
+
+    @property
+    def has_padding(self) -> bool:
+        return self.values.low == _IGNORED_LABEL
+
+    def fits(self, classes: int) -> bool:
+        return self.values.high < classes and (self.values.low >= 0 or self.has_padding)
+
+
+def find_label_column(code: Code, classes: int) -> LabelColumn | None:
+    """None unless exactly one column is used as labels, and reaches the loss as it stands."""
+    selections: dict[str, list[ast.expr]] = {}
+    for node in code.find(ast.expr):
+        if name := _selected_name(code, node):
+            selections.setdefault(name, []).append(node)
+
+    columns = []
+    for name, nodes in selections.items():
+        uses = [node for node in nodes if _is_used_as_labels(node, name)]
+        frames = _frames_with(code, name) if uses else []
+        if ranges := [
+            live for frame in _feeding(code, frames) if (live := range_in(code, frame, name))
+        ]:
+            columns.append(LabelColumn(name, ranges[-1], tuple(uses), tuple(frames)))
+    if len(columns) != 1:
+        return None
+    [column] = columns
+    is_recoded = any(_is_recoded(code, node, classes) for node in selections[column.name])
+    return None if is_recoded and not column.fits(classes) else column
+
+
+def range_in(code: Code, frame: ast.Name, column: str) -> Integers | None:
+    live = code.constants.live(frame, column)
+    return live.integers if isinstance(live, Array) and live.is_column else None
+
+
+def _selected_name(code: Code, node: ast.expr) -> str | None:
+    """'a' for `df.a`, `df["a"]`, `df[["a"]]`, `df.loc[i, "a"]` and `df[CFG.column]`."""
+    if not isinstance(node, ast.Subscript | ast.Attribute) or not isinstance(node.ctx, ast.Load):
+        return None
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    key = (
+        node.slice.elts[-1] if isinstance(node.slice, ast.Tuple) and node.slice.elts else node.slice
+    )
+    match code.constants.single(key):
+        case str(name) | (str(name),):
+            return name
+    return None
+
+
+def _is_used_as_labels(node: ast.expr, name: str) -> bool:
+    about: list[ast.AST | str] = [name, node.slice if isinstance(node, ast.Subscript) else ""]
+    statement = syntax.statement_of(node)
+    if isinstance(statement, ast.Assign):
+        about += [syntax.last_name(target) for target in statement.targets]
+    return bool(syntax.words(*about) & _LABEL_WORDS)
+
+
+def _is_recoded(code: Code, selection: ast.expr, classes: int) -> bool:
+    """Whether the notebook may map these ids itself, on their way to the loss."""
+    child: ast.AST = selection
+    for outer in syntax.ancestors(selection):
+        match outer:
+            case ast.Call(func=callee) if syntax.last_name(callee) in _RECODERS:
+                return True
+            case ast.BinOp(op=ast.Sub()) | ast.Attribute(attr="codes"):
+                return True
+            case ast.Subscript(slice=key) if key is child and not syntax.find(key, ast.Compare):
+                return "isin" not in syntax.words(key)
+            case ast.Assign(targets=[ast.Name() as target]) if syntax.words(target) & _LABEL_WORDS:
+                live = code.constants.live(target)
+                if isinstance(live, Array) and live.integers and live.integers.high < classes:
+                    return True
+        child = outer
+    # An id that is looked up later, as in `label_to_index[label]`.
+    return any(
+        isinstance(node.ctx, ast.Load)
+        and not isinstance(node.slice, ast.Constant)
+        and syntax.words(syntax.last_name(node.value)) & {"map", "mapping", "idx", "index", "id"}
+        and syntax.words(node.slice) & _LABEL_WORDS
+        for node in code.find(ast.Subscript)
+    )
+
+
+def _frames_with(code: Code, column: str) -> list[ast.Name]:
+    return [
+        name
+        for name in code.find(ast.Name, everywhere=True)
+        if isinstance(name.ctx, ast.Store)
+        and code.names.is_global(name)
+        and range_in(code, name, column)
+    ]
+
+
+def _feeding(code: Code, frames: list[ast.Name]) -> list[ast.Name]:
+    return [frame for frame in frames if code.flow.step_of(frame) in code.flow.feeding]

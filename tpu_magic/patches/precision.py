@@ -1,0 +1,119 @@
+"""Find where a PyTorch notebook chooses a 16-bit type, and settle it on one."""
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tpu_magic.findings import Patch
+from tpu_magic.patches import build
+from tpu_magic.source import rewrite, syntax
+from tpu_magic.source.code import Code
+
+FLAGS = ("XLA_USE_BF16", "XLA_DOWNCAST_BF16")
+_METHODS = {"float16": "half", "bfloat16": "bfloat16", "float32": "float"}
+_TYPES = {
+    r"torch\.(float16|half)": "float16",
+    r"numpy\.(float16|half)": "float16",
+    r"torch\.bfloat16": "bfloat16",
+}
+
+
+@dataclass(frozen=True)
+class Cast:
+    node: ast.Attribute
+    dtype: str
+    spelling: str
+    change_to: Callable[[str], list[rewrite.Splice]]
+
+
+def casts(code: Code, *, everywhere: bool = False) -> list[Cast]:
+    nodes = code.find(ast.Attribute, everywhere=everywhere)
+    return [cast for node in nodes if (cast := _method(node) or _type(code, node))]
+
+
+def one_precision(code: Code, *, has_flag: bool) -> Patch | None:
+    dtypes = {cast.dtype for cast in casts(code) if "autocast" not in cast.spelling}
+    # Under the flag float32 is stored as bfloat16, and still converts to NumPy.
+    target = "bfloat16" if dtypes == {"float16", "bfloat16"} else "float32"
+    leaving = "bfloat16" if dtypes == {"bfloat16"} else "float16"
+    if not any(cast.dtype == leaving for cast in casts(code)):
+        return None
+    splices = _change_all(code, {leaving}, target)
+    notes = []
+    if target == "bfloat16":
+        notes.append("NumPy has no bfloat16: call `.float()` before `.numpy()`.")
+    elif has_flag:
+        notes.append("The variable stays set, so the device holds all of it as bfloat16.")
+    return build.edited(code, f"Use {target} in place of {leaving}", "review", splices, notes)
+
+
+def without_flag(code: Code) -> Patch:
+    splices = _change_all(code, {"float16", "bfloat16"}, "float32")
+    for setting in flag_settings(code):
+        splices += rewrite.replace(setting, '"0"')
+    note = "This needs twice the memory. torch_xla has deprecated the variable."
+    title = "Turn the bfloat16 variable off, and use real float32"
+    return build.edited(code, title, "review", splices, [note], restart=True)
+
+
+def flag_settings(code: Code) -> list[ast.expr]:
+    """The values in `os.environ["XLA_USE_BF16"] = ...`."""
+    return list(_assignments(code).values())
+
+
+def variables_set_in(code: Code) -> dict[str, str]:
+    return {name: str(code.constants.single(node)) for name, node in _assignments(code).items()}
+
+
+def _assignments(code: Code) -> dict[str, ast.expr]:
+    # No cell reads the variable by name, so the flow of values does not lead to it.
+    return {
+        syntax.last_name(target): assignment.value
+        for step in code.flow.steps
+        for assignment in syntax.find(step.statement, ast.Assign)
+        if isinstance(target := assignment.targets[0], ast.Subscript)
+        and syntax.last_name(target) in FLAGS
+        and code.means(target.value, r"os\.environ")
+        and code.runs(assignment)
+    }
+
+
+def _change_all(code: Code, dtypes: set[str], target: str) -> list[rewrite.Splice]:
+    """Also outside the failed cell: validation must feed the model the type that it now has."""
+    changing = [cast for cast in casts(code, everywhere=True) if cast.dtype in dtypes]
+    return [splice for cast in changing for splice in cast.change_to(target)]
+
+
+def _method(node: ast.Attribute) -> Cast | None:
+    call = syntax.parent(node)
+    if not isinstance(call, ast.Call) or call.func is not node or call.args:
+        return None
+    dtype = {"half": "float16", "bfloat16": "bfloat16"}.get(node.attr)
+    if dtype is None:
+        return None
+    return Cast(
+        node, dtype, f".{node.attr}()", lambda to: rewrite.rename_attribute(node, _METHODS[to])
+    )
+
+
+def _type(code: Code, node: ast.Attribute) -> Cast | None:
+    dtype = next((name for pattern, name in _TYPES.items() if code.means(node, pattern)), None)
+    if dtype is None or isinstance(syntax.parent(node), ast.Compare):
+        return None
+    calls = (each for each in syntax.ancestors(node) if isinstance(each, ast.Call))
+    if autocast := next(
+        (call for call in calls if syntax.last_name(call.func) == "autocast"), None
+    ):
+        if "cuda" in syntax.words(autocast) or code.means(autocast.func, r"torch\.cuda\..+"):
+            return None  # It does nothing to XLA tensors.
+        # Autocast takes only a 16-bit type, and on a TPU only this one.
+        return Cast(
+            node, dtype, f"{dtype} autocast", lambda _: rewrite.rename_attribute(node, "bfloat16")
+        )
+    is_numpy = code.means(node, r"numpy\..+")
+    return Cast(
+        node,
+        dtype,
+        rewrite.text_of(node),
+        lambda to: rewrite.rename_attribute(node, "float32" if is_numpy else to),
+    )

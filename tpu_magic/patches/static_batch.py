@@ -1,0 +1,80 @@
+"""Make a tf.data batch size static with `drop_remainder=True`, but never drop test rows."""
+
+import ast
+
+from tpu_magic.findings import Patch
+from tpu_magic.patches import build
+from tpu_magic.source import rewrite, syntax
+from tpu_magic.source.code import Code
+
+_TEST_WORDS = {"test", "testing", "predict", "pred", "preds", "infer", "inference", "submission"}
+_TRAINING_WORDS = {"train", "training", "trn"}
+_POSITION_OF_FLAG = {"batch": 1, "padded_batch": 3}
+
+_TEMPLATE = build.template(
+    "Give every training batch the same size",
+    """
+    # For training data only. Pad test data to a whole number of batches instead.
+    train_dataset = train_dataset.batch(..., drop_remainder=True)
+    """,
+)
+
+
+def varying_batches(code: Code) -> list[ast.Call]:
+    """The `.batch()` calls that let the last batch be smaller."""
+    return [
+        call
+        for call in code.calls_named(*_POSITION_OF_FLAG)
+        if isinstance(call.func, ast.Attribute)
+        and code.constants.single(syntax.argument(call, "drop_remainder", _position(call)))
+        is not True
+    ]
+
+
+def patch(code: Code) -> Patch | None:
+    calls = varying_batches(code)
+    if not calls:
+        return None if code.calls_named(*_POSITION_OF_FLAG) else _TEMPLATE
+    droppable = [call for call in calls if not _may_batch_test_rows(code, call)]
+    is_predicting = any(syntax.last_name(call.func) == "predict" for call in code.failing_calls())
+    if is_predicting or not droppable:
+        raise build.WithheldError(
+            "`drop_remainder=True` is not offered: this code may batch test data, whose last rows "
+            "would get no prediction. Set it for training data only, and pad test data to a whole "
+            "number of batches."
+        )
+    splices = [
+        splice
+        for call in droppable
+        for splice in rewrite.set_argument(call, "drop_remainder", "True", _position(call))
+    ]
+    note = "Each pass over this data skips the rows of its last, smaller batch."
+    return build.edited(code, "Make the batch size static", "review", splices, [note])
+
+
+def _position(call: ast.Call) -> int:
+    return _POSITION_OF_FLAG[syntax.last_name(call.func)]
+
+
+def _may_batch_test_rows(code: Code, call: ast.Call, depth: int = 0) -> bool:
+    statement = syntax.statement_of(call)
+    if syntax.words(statement) & _TEST_WORDS or _is_predicted_on(code, statement):
+        return True
+    function = syntax.function_of(call)
+    if function is None:
+        return False
+    purpose = syntax.words(function.name)
+    callers = code.origins.calls_of(function)
+    # A general-purpose loader may be called for test data in a cell that has not run yet.
+    has_unseen_callers = not code.notebook.complete and not purpose & _TRAINING_WORDS
+    if purpose & _TEST_WORDS or has_unseen_callers or depth > 3:
+        return True
+    return any(_may_batch_test_rows(code, caller, depth + 1) for caller in callers)
+
+
+def _is_predicted_on(code: Code, statement: ast.stmt) -> bool:
+    if not isinstance(statement, ast.Assign):
+        return False
+    dataset = ast.unparse(statement.targets[0])
+    predictions = code.calls_named("predict", everywhere=True)
+    return any(name.id == dataset for call in predictions for name in syntax.find(call, ast.Name))

@@ -1,0 +1,114 @@
+"""Give decoded images a static channel count or a static size."""
+
+import ast
+
+from tpu_magic.findings import Patch
+from tpu_magic.patches import build
+from tpu_magic.patches.keras_source import input_shapes
+from tpu_magic.source import rewrite, syntax
+from tpu_magic.source.code import Code
+
+_DECODERS = r"tensorflow\.(io|image)\.decode_(jpeg|png|bmp|image)"
+_SIZERS = r"tensorflow\.(reshape|ensure_shape|image\.\w*(resize|crop|pad)\w*)"
+_MASK_WORDS = {"mask", "masks", "label", "labels", "seg", "segmentation", "annotation", "depth"}
+_CHANNEL_COUNTS = (1, 3, 4)
+
+_CHANNELS = build.template(
+    "Say how many channels the images have",
+    """
+    image = tf.io.decode_jpeg(data, channels=3)
+    # Or, for an image that comes from other code:
+    image = tf.ensure_shape(image, [None, None, 3])
+    """,
+)
+_SIZE = build.template(
+    "Resize every image to one fixed size",
+    """
+    # In the dataset's map function, with Python numbers. The result is float32.
+    image = tf.image.resize(image, [..., ...])
+    """,
+)
+
+
+def decoders(code: Code) -> list[ast.Call]:
+    return code.calls(_DECODERS)
+
+
+def decoders_without_channels(code: Code) -> list[ast.Call]:
+    return [
+        call
+        for call in decoders(code)
+        if (given := syntax.argument(call, "channels", 1)) is None
+        or code.constants.choices(given) in ([0], [None])
+    ]
+
+
+def channels_patch(code: Code, seen_channels: int | None) -> Patch:
+    """`seen_channels` is the bound in the error: what the images really had."""
+    calls = decoders_without_channels(code)
+    if not calls:
+        return _CHANNELS
+    images = _images_among(code, calls)
+    shape = _model_input(code)
+    channels = seen_channels or (shape[-1] if shape else None)
+    if channels not in _CHANNEL_COUNTS:
+        return _CHANNELS
+    splices = [splice for call in images for splice in _set_channels(code, call, channels)]
+    notes = ["Masks are left alone: give each its own `channels`."] if images != calls else []
+    return build.edited(code, f"Decode with `channels={channels}`", "safe", splices, notes)
+
+
+def size_patch(code: Code) -> Patch:
+    """Declare the model's input size. Resizing would change the values and their type."""
+    shape, calls = _model_input(code), decoders(code)
+    is_sized_later = code.calls(_SIZERS) or code.calls_named("padded_batch", "set_shape")
+    if not calls or is_sized_later or shape is None or None in shape:
+        return _SIZE
+    splices = []
+    for call in _images_among(code, calls):
+        module = syntax.root_name(call.func)
+        if module is None or not code.means(module, "tensorflow"):
+            return _SIZE
+        splices += rewrite.wrap(call, f"{module.id}.ensure_shape(", f", {list(shape)})")
+    title = f"Declare that the images are {shape[0]} x {shape[1]}, as the model expects"
+    note = "An image of another size then raises an error. If sizes differ, resize instead."
+    return build.edited(code, title, "review", splices, [note])
+
+
+def _set_channels(code: Code, call: ast.Call, channels: object) -> list[rewrite.Splice]:
+    splices = rewrite.set_argument(call, "channels", str(channels), 1)
+    if code.means(call.func, r".+\.decode_image"):  # A GIF would have one more axis.
+        splices += rewrite.set_argument(call, "expand_animations", "False", 4)
+    return splices
+
+
+def _images_among(code: Code, calls: list[ast.Call]) -> list[ast.Call]:
+    images = [call for call in calls if not _may_decode_masks(code, call)]
+    if not images:
+        raise build.WithheldError(
+            "The decoder is left alone: it may also read masks, whose shape differs from the "
+            "images'. Give each kind its own `channels` and size."
+        )
+    return images
+
+
+def _may_decode_masks(code: Code, call: ast.Call) -> bool:
+    function = syntax.function_of(call)
+    uses = [call, *(code.origins.calls_of(function) if function else ())]
+    about: list[ast.AST | str] = [use.args[0] for use in uses if use.args]
+    for use in uses:
+        match syntax.statement_of(use):
+            case ast.Assign(targets=[ast.Name(id=name)]):
+                about.append(name)
+    # `load_image_and_label` reads images; `load_mask` does not.
+    if function and not syntax.words(function.name) & {"image", "images", "img"}:
+        about.append(function.name)
+    return bool(syntax.words(*about) & _MASK_WORDS)
+
+
+def _model_input(code: Code) -> tuple[object, ...] | None:
+    """Height, width and channels, if the notebook's models agree on them."""
+    shapes = {code.constants.single(shape) for shape in input_shapes(code)}
+    images = [shape for shape in shapes if isinstance(shape, tuple) and len(shape) == 3]
+    is_plain = len(images) == 1 and all(type(size) in (int, type(None)) for size in images[0])
+    return images[0] if is_plain else None

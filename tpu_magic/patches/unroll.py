@@ -1,0 +1,88 @@
+"""Set `unroll=True` on Keras's recurrent layers, where that is sure to work."""
+
+import ast
+
+from tpu_magic.findings import Patch
+from tpu_magic.patches import build
+from tpu_magic.patches.keras_source import LAYERS, input_shapes
+from tpu_magic.prose import counted
+from tpu_magic.source import rewrite, syntax
+from tpu_magic.source.code import Code
+from tpu_magic.source.values import Dataset, Model
+
+_MOST_STEPS = 100
+_RECURRENT = rf"{LAYERS}(SimpleRNN|LSTM|GRU|RNN)"
+_LENGTHENING = rf"{LAYERS}(Reshape|Permute|RepeatVector|UpSampling1D|Conv1DTranspose|Lambda)"
+
+
+def looping_layers(code: Code) -> list[ast.Call]:
+    return [
+        layer
+        for layer in code.calls(_RECURRENT)
+        if code.constants.single(syntax.argument(layer, "unroll")) is not True
+    ]
+
+
+def kind_of(code: Code, layer: ast.Call) -> str:
+    return min(code.names.qualified(layer.func)).rpartition(".")[2]
+
+
+def patch(code: Code) -> Patch:
+    layers, live_lengths = looping_layers(code), _live_lengths(code)
+    if not layers:
+        raise build.WithheldError(
+            "`unroll=True` is not offered: the model's recurrent layers are not built in this "
+            "notebook, so there is no line to change."
+            if live_lengths
+            else "`unroll=True` is no answer here: no recurrent layer that still loops feeds "
+            "this cell."
+        )
+    lengths = live_lengths or _written_lengths(code)
+    known = [length for length in lengths if isinstance(length, int)]
+    if not known or len(known) < len(lengths) or _may_vary(code):
+        raise build.WithheldError(
+            "`unroll=True` is not offered: the sequence length is not known to be fixed, and Keras "
+            "cannot unroll without it. Pad to one length, and give it to the model's `Input`."
+        )
+    if max(known) > _MOST_STEPS:
+        raise build.WithheldError(
+            f"`unroll=True` is not offered: {max(known):,} steps would take minutes to compile."
+        )
+    splices = [
+        splice for layer in layers for splice in rewrite.set_argument(layer, "unroll", "True")
+    ]
+    title = f"Set `unroll=True` ({counted(max(known), 'time step')})"
+    return build.edited(code, title, "safe", splices)
+
+
+def _live_lengths(code: Code) -> list[object]:
+    models = (value for value in code.live_variables() if isinstance(value, Model))
+    return [length for model in models for length in model.loop_lengths]
+
+
+def _written_lengths(code: Code) -> list[object]:
+    """The first axis of each model input; None for one that cannot be worked out."""
+    if code.calls(_LENGTHENING):
+        return []
+    lengths: list[object] = []
+    for shape in input_shapes(code):
+        lengths += _first_axis(code, shape) or [None]
+    for embedding in code.calls(rf"{LAYERS}Embedding"):
+        if length := syntax.argument(embedding, "input_length"):
+            lengths += code.constants.choices(length) or [None]
+    return lengths
+
+
+def _first_axis(code: Code, shape: ast.expr) -> list[object]:
+    if isinstance(shape, ast.Tuple | ast.List) and shape.elts:
+        return code.constants.choices(shape.elts[0])
+    choices = code.constants.choices(shape)
+    return [choice[0] if isinstance(choice, tuple) and choice else None for choice in choices]
+
+
+def _may_vary(code: Code) -> bool:
+    """A built layer shows one length, but a batch or another caller of its builder may differ."""
+    datasets = (value for value in code.live_variables() if isinstance(value, Dataset))
+    return any(None in shape[1:2] for dataset in datasets for shape in dataset.shapes[:1]) or any(
+        None in _first_axis(code, shape) for shape in input_shapes(code)
+    )

@@ -1,0 +1,1 @@
+"""Understand and rewrite the user's cells. Causes use it through `code.Code`."""

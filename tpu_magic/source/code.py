@@ -1,0 +1,107 @@
+"""The user's notebook as a cause sees it: what to search, what things mean, where it failed."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from tpu_magic.errors.failure import Frame
+from tpu_magic.findings import Location
+from tpu_magic.source import branches, frames, syntax
+from tpu_magic.source.constants import Constants
+from tpu_magic.source.flow import Flow, Step
+from tpu_magic.source.names import Names
+from tpu_magic.source.notebook import Cell, Notebook, cell_of
+from tpu_magic.source.origins import Origins
+from tpu_magic.source.syntax import Node
+from tpu_magic.source.values import Value, Values
+
+
+class Code:
+    def __init__(self, notebook: Notebook, values: Values, traceback: Sequence[Frame]) -> None:
+        self.notebook = notebook
+        self.names = Names(notebook)
+        self.origins = Origins(notebook, self.names)
+        self.constants = Constants(self.names, self.origins, values)
+        self.flow = Flow(notebook, self.names)
+        self._traceback = traceback
+
+    @property
+    def is_seen(self) -> bool:
+        """False for pasted text, and for a cell that only starts other code, such as `%run`."""
+        return any(step.effects.reads - {"print"} for step in self.flow.feeding)
+
+    def find(self, kind: type[Node], *, everywhere: bool = False) -> list[Node]:
+        """Nodes in the code that feeds the failed cell, or in all of the current notebook."""
+        return [
+            node
+            for statement in self._statements(everywhere)
+            for node in syntax.find(statement, kind)
+            if self.runs(node)
+        ]
+
+    def calls(self, pattern: str, *, everywhere: bool = False) -> list[ast.Call]:
+        """Calls of a library's function or class, under whatever name the notebook gave it."""
+        found = self.find(ast.Call, everywhere=everywhere)
+        return [call for call in found if self.means(call.func, pattern)]
+
+    def calls_named(self, *names: str, everywhere: bool = False) -> list[ast.Call]:
+        """Calls by the last part of their name, for methods, whose owner is not known."""
+        found = self.find(ast.Call, everywhere=everywhere)
+        return [call for call in found if syntax.last_name(call.func) in names]
+
+    def means(self, node: ast.AST, pattern: str) -> bool:
+        return any(re.fullmatch(pattern, name) for name in self.names.qualified(node))
+
+    def runs(self, node: ast.AST) -> bool:
+        return not branches.is_skipped(node, self.constants)
+
+    def live_variables(self) -> list[Value]:
+        """What the kernel holds under the names that feed the failed cell."""
+        names = {(name.id, self.names.home_of(name)): name for name in self.find(ast.Name)}
+        return list(dict.fromkeys(filter(None, map(self.constants.live, names.values()))))
+
+    def failing_calls(self) -> list[ast.Call]:
+        """The calls on the user's innermost line of the traceback."""
+        if not self._failing_lines:
+            return []
+        cell, line = self._failing_lines[-1]
+        return [call for call in syntax.find(cell.tree, ast.Call) if _spans(call, line)]
+
+    @cached_property
+    def failing_step(self) -> Step:
+        """The top-level statement that raised; the cell's last if the traceback does not say."""
+        last = self.flow.steps[-1]
+        for cell, line in self._failing_lines:
+            for step in self.flow.steps:
+                is_running = not isinstance(step.statement, syntax.DEFINITIONS)
+                if step.cell is cell is last.cell and is_running and _spans(step.statement, line):
+                    return step
+        return last
+
+    def locate(self, *nodes: ast.AST) -> tuple[Location, ...]:
+        lines = dict.fromkeys((cell_of(node), syntax.start(node)[0]) for node in nodes)
+        return tuple(_location(cell, line) for cell, line in lines)
+
+    def locate_failure(self) -> tuple[Location, ...]:
+        return tuple(_location(cell, line) for cell, line in self._failing_lines[-1:])
+
+    @cached_property
+    def _failing_lines(self) -> list[tuple[Cell, int]]:
+        return [line for frame in self._traceback if (line := frames.locate(frame, self.notebook))]
+
+    def _statements(self, everywhere: bool) -> Iterator[ast.stmt]:
+        for step in self.flow.steps:
+            if self.flow.is_current(step) if everywhere else step in self.flow.feeding:
+                yield step.statement
+        if everywhere:
+            for cell in self.notebook.cells[self.notebook.failed_index + 1 :]:
+                yield from cell.tree.body
+
+
+def _spans(node: ast.AST, line: int) -> bool:
+    return syntax.start(node)[0] <= line <= syntax.end(node)[0]
+
+
+def _location(cell: Cell, line: int) -> Location:
+    return Location(cell=cell.label, line=line, code=cell.lines[line - 1].strip())

@@ -1,0 +1,105 @@
+"""What one top-level statement does with the notebook's global names."""
+
+import ast
+from dataclasses import dataclass
+
+from tpu_magic.source import syntax
+from tpu_magic.source.names import Names
+
+_ONLY_LOOKS = {"print", "display", "len", "head", "tail", "info", "describe", "summary", "show"}
+_ONLY_LOOKS |= {"plot", "hist", "imshow", "sample", "value_counts", "nunique", "unique"}
+_ACCUMULATES = {"add", "append", "extend", "insert", "pop", "remove"}
+_SAME_THE_SECOND_TIME = {"to", "cpu", "cuda", "eval", "train", "float", "half", "bfloat16"}
+_TRAINS = {"fit", "backward", "apply_gradients", "apply_updates", "optimizer_step", "minimize"}
+
+
+@dataclass(frozen=True)
+class Effects:
+    reads: frozenset[str]
+    reads_when_called: frozenset[str]  # in the bodies of its functions
+    binds: frozenset[str]
+    changes: frozenset[str]  # objects that it alters in place
+    spoils: frozenset[str]  # names whose earlier value is gone once it has run
+    trains: bool
+    makes_objects: bool  # Rerunning it gives new objects, which their users must pick up.
+
+
+def effects_of(statement: ast.stmt, names: Names) -> Effects:
+    reads: set[str] = set()
+    reads_when_called: set[str] = set()
+    bound_at: dict[str, tuple[int, int]] = {}
+    changes: set[str] = set()
+    spoils: set[str] = set()
+    nodes = syntax.descendants(statement)
+    for node in nodes:
+        if (name := syntax.bound_name(node)) and isinstance(syntax.scope_of(node), ast.Module):
+            bound_at.setdefault(name, syntax.bound_at(node))
+            if not _is_repeatable(syntax.statement_of(node), name):
+                spoils.add(name)
+    for node in nodes:
+        if not isinstance(node, ast.Name) or not names.is_global(node):
+            continue
+        if _waits_for_a_call(node):
+            reads_when_called.add(node.id)
+        elif _is_read(node) and (node.id not in bound_at or syntax.start(node) < bound_at[node.id]):
+            reads.add(node.id)
+            if not names.qualified(node) and _alters(node):
+                changes.add(node.id)
+                spoils |= {node.id} if _builds_on_itself(node) else set()
+    return Effects(
+        frozenset(reads),
+        frozenset(reads_when_called),
+        frozenset(bound_at),
+        frozenset(changes),
+        frozenset(spoils),
+        trains=any(_called(node) in _TRAINS for node in nodes),
+        makes_objects=not isinstance(statement, ast.FunctionDef)
+        and any(isinstance(node, ast.Call | ast.List | ast.Dict | ast.ClassDef) for node in nodes),
+    )
+
+
+def _called(node: ast.AST | None) -> str:
+    return syntax.last_name(node.func) if isinstance(node, ast.Call) else ""
+
+
+def _is_read(name: ast.Name) -> bool:
+    return not isinstance(name.ctx, ast.Store) or isinstance(syntax.parent(name), ast.AugAssign)
+
+
+def _waits_for_a_call(node: ast.AST) -> bool:
+    scope = syntax.scope_of(node)
+    if isinstance(scope, ast.Module):
+        return False
+    return isinstance(scope, syntax.FUNCTIONS) or _waits_for_a_call(scope)
+
+
+def _alters(name: ast.Name) -> bool:
+    """`name.x = ...`, `name.method()` and `function(name)`, unless they only look."""
+    match syntax.statement_of(name):
+        case ast.Expr(value=ast.Call() as call):
+            is_involved = syntax.root_name(call) is name or name in call.args
+            return is_involved and call.func is not name and _called(call) not in _ONLY_LOOKS
+        case ast.Assign(targets=targets) | ast.Delete(targets=targets):
+            return any(syntax.root_name(target) is name for target in targets)
+        case ast.AugAssign(target=target):
+            return syntax.root_name(target) is name
+    return False
+
+
+def _builds_on_itself(name: ast.Name) -> bool:
+    """Whether an alteration gives another result when it is made twice."""
+    match statement := syntax.statement_of(name):
+        case ast.Expr(value=ast.Call() as call):
+            in_place = _called(call) in _ACCUMULATES or syntax.argument(call, "inplace")
+            return bool(in_place) and syntax.root_name(call) is name
+        case ast.Assign(targets=[target, *_]):
+            return ast.unparse(target) in ast.unparse(statement.value)
+    return True
+
+
+def _is_repeatable(statement: ast.stmt, name: str) -> bool:
+    """`model = model.to(device)` and imports leave the name as good as it was."""
+    if isinstance(statement, ast.Assign) and _called(statement.value) in _SAME_THE_SECOND_TIME:
+        root = syntax.root_name(statement.value)
+        return root is not None and root.id == name
+    return isinstance(statement, ast.Import | ast.ImportFrom)

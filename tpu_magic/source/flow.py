@@ -1,0 +1,89 @@
+"""Which top-level statements feed which, across the cells that have run."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tpu_magic.source import syntax
+from tpu_magic.source.effects import Effects, effects_of
+from tpu_magic.source.names import Names
+from tpu_magic.source.notebook import Cell, Notebook
+
+
+@dataclass(eq=False)
+class Step:
+    """A top-level statement and its links to the others."""
+
+    statement: ast.stmt
+    cell: Cell
+    position: int
+    effects: Effects
+    sources: dict[str, "Step"] = field(default_factory=dict)  # who last wrote each name it reads
+    carries: set[str] = field(default_factory=set)  # names that its functions read when called
+    writes: set[str] = field(default_factory=set)
+    can_train: bool = False
+
+    @property
+    def trains(self) -> bool:
+        """Whether it runs a training loop, itself or by calling one of the notebook's functions."""
+        return self.can_train and not isinstance(self.statement, syntax.DEFINITIONS)
+
+
+class Flow:
+    def __init__(self, notebook: Notebook, names: Names) -> None:
+        self.steps: list[Step] = []
+        self.writers: dict[str, list[Step]] = defaultdict(list)
+        self._failed = notebook.cells[notebook.failed_index] if notebook.cells else None
+        for cell in notebook.cells[: notebook.failed_index + 1]:
+            for statement in cell.tree.body:
+                self._add(Step(statement, cell, len(self.steps), effects_of(statement, names)))
+        self._steps = {step.statement: step for step in self.steps}
+        self.feeding = upstream(step for step in self.steps if step.cell is self._failed)
+
+    def step_of(self, node: ast.AST) -> Step | None:
+        """None for a node in a cell after the failed one."""
+        return self._steps.get(syntax.top_statement_of(node))
+
+    def is_current(self, step: Step) -> bool:
+        """False for an earlier attempt, which later cells have replaced."""
+        if step in self.feeding:
+            return True
+        return not step.cell.failed and any(self.writers[name][-1] is step for name in step.writes)
+
+    def _add(self, step: Step) -> None:
+        effects = step.effects
+        is_definition = isinstance(step.statement, syntax.DEFINITIONS)
+        step.carries |= effects.reads_when_called
+        pending = {*effects.reads, *(() if is_definition else step.carries)}
+        if isinstance(step.statement, ast.If):
+            pending |= effects.binds  # The earlier value may stand.
+        while pending:
+            name = pending.pop()
+            if name not in step.sources and self.writers.get(name):
+                source = step.sources[name] = self.writers[name][-1]
+                step.carries |= source.carries
+                pending |= set() if is_definition else source.carries
+
+        step.can_train = effects.trains or any(
+            source.can_train and not source.trains for source in step.sources.values()
+        )
+        step.writes = set(effects.binds)
+        if step.cell is self._failed or not step.cell.failed:
+            step.writes |= effects.changes
+            if step.trains:  # It changes the weights without naming them.
+                step.writes |= {n for n, s in step.sources.items() if s.effects.makes_objects}
+        for name in step.writes:
+            self.writers[name].append(step)
+        self.steps.append(step)
+
+
+def upstream(steps: Iterable[Step]) -> set[Step]:
+    """The steps and all that they depend on."""
+    found = set(steps)
+    pending = list(found)
+    while pending:
+        fresh = set(pending.pop().sources.values()) - found
+        found |= fresh
+        pending += fresh
+    return found

@@ -1,0 +1,107 @@
+"""Resolve a name, across cells, to the nodes that bind it and to the library object it means."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tpu_magic.source import syntax
+from tpu_magic.source.notebook import Notebook, cell_of
+
+_LONGEST_ALIAS_CHAIN = 8
+
+
+class Names:
+    def __init__(self, notebook: Notebook) -> None:
+        self._failed_index = notebook.failed_index
+        self._index = {cell: index for index, cell in enumerate(notebook.cells)}
+        self._globals: dict[str, list[ast.AST]] = defaultdict(list)
+        for cell in notebook.cells:
+            for name, bindings in cell.bindings.get(cell.tree, {}).items():
+                self._globals[name] += bindings
+
+    def is_global(self, name: ast.Name) -> bool:
+        return isinstance(self.home_of(name), ast.Module)
+
+    def home_of(self, name: ast.Name) -> ast.AST:
+        """The scope that a name lives in."""
+        scopes = cell_of(name).bindings
+        scope = own = syntax.scope_of(name)
+        while not isinstance(scope, ast.Module):
+            is_visible = scope is own or not isinstance(scope, ast.ClassDef)
+            if is_visible and name.id in scopes.get(scope, {}):
+                break
+            scope = syntax.scope_of(scope)
+        return scope
+
+    def bindings_of(self, name: ast.Name) -> list[ast.AST]:
+        """The bindings whose value a name may hold where it is read."""
+        home = self.home_of(name)
+        if isinstance(home, ast.Module):
+            return self.in_effect(self._globals.get(name.id, []), name)
+        return self.in_effect(cell_of(name).bindings[home][name.id], name)
+
+    def in_effect(self, bindings: Sequence[ast.AST], use: ast.AST) -> list[ast.AST]:
+        """Those that come before a use and that no later one is sure to have replaced."""
+        earlier = [binding for binding in bindings if self._comes_before(binding, use)]
+        reaching: list[ast.AST] = []
+        for binding in reversed(earlier or bindings):
+            reaching.insert(0, binding)
+            if _is_sure_to_run(binding, use):
+                break
+        return reaching
+
+    def qualified(self, node: ast.AST, depth: int = 0) -> set[str]:
+        """The imported names that an expression may mean; none for the user's own objects."""
+        if isinstance(node, ast.Attribute):
+            return {f"{name}.{node.attr}" for name in self.qualified(node.value, depth)}
+        if not isinstance(node, ast.Name) or depth > _LONGEST_ALIAS_CHAIN:
+            return set()
+        bindings = self.bindings_of(node)
+        if not bindings:
+            stars = self._globals.get("*", [])
+            return {_imported(star).removesuffix("*") + node.id for star in stars}
+        names = set()
+        for binding in bindings:
+            statement = syntax.parent(binding)
+            if isinstance(binding, ast.alias):
+                names.add(_imported(binding))
+            elif isinstance(statement, ast.Assign):
+                names |= self.qualified(statement.value, depth + 1)
+        return names
+
+    def _comes_before(self, binding: ast.AST, use: ast.AST) -> bool:
+        bound_in, used_in = self._index[cell_of(binding)], self._index[cell_of(use)]
+        function = _function_around(use)
+        if function is not None and function is not _function_around(binding):
+            # A function sees outer names as they are when it is called, not defined.
+            return bound_in <= max(used_in, self._failed_index)
+        return (bound_in, syntax.bound_at(binding)) < (used_in, syntax.start(use))
+
+
+def _function_around(node: ast.AST) -> ast.AST | None:
+    scope = syntax.scope_of(node)
+    while not isinstance(scope, (ast.Module, *syntax.FUNCTIONS)):
+        scope = syntax.scope_of(scope)
+    return None if isinstance(scope, ast.Module) else scope
+
+
+def _is_sure_to_run(binding: ast.AST, use: ast.AST) -> bool:
+    statement = syntax.statement_of(binding)
+    if isinstance(statement, ast.AugAssign):
+        return False  # It builds on the binding before it.
+    around_use = set(syntax.ancestors(use))
+    for block in syntax.ancestors(statement):
+        if isinstance(block, ast.If | ast.Try | ast.ExceptHandler):
+            if statement not in block.body or not around_use.intersection(block.body):
+                return False
+        elif isinstance(block, syntax.FUNCTIONS):
+            return block in around_use
+    return True
+
+
+def _imported(alias: ast.AST) -> str:
+    assert isinstance(alias, ast.alias)
+    statement = syntax.parent(alias)
+    if isinstance(statement, ast.ImportFrom):
+        return f"{statement.module}.{alias.name}"
+    return alias.name if alias.asname else alias.name.partition(".")[0]

@@ -1,0 +1,132 @@
+"""Questions about one syntax tree that `ast` does not answer."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=ast.AST)
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+# The interpreter shares one instance of each of these between all trees.
+_SHARED = (ast.expr_context, ast.operator, ast.boolop, ast.unaryop, ast.cmpop)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+
+def link_parents(tree: ast.Module) -> None:
+    for node in ast.walk(tree):
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, _SHARED):
+                vars(child)["parent"] = node
+
+
+def parent(node: ast.AST) -> ast.AST | None:
+    return vars(node).get("parent")
+
+
+def ancestors(node: ast.AST) -> Iterator[ast.AST]:
+    current = parent(node)
+    while current is not None:
+        yield current
+        current = parent(current)
+
+
+def descendants(node: ast.AST) -> list[ast.AST]:
+    """The node and all below it that have a place in the source, in source order."""
+    return sorted((child for child in ast.walk(node) if hasattr(child, "lineno")), key=start)
+
+
+def find(node: ast.AST, kind: type[Node]) -> list[Node]:
+    return [child for child in descendants(node) if isinstance(child, kind)]
+
+
+def start(node: ast.AST) -> tuple[int, int]:
+    return vars(node)["lineno"], vars(node)["col_offset"]
+
+
+def end(node: ast.AST) -> tuple[int, int]:
+    return vars(node)["end_lineno"], vars(node)["end_col_offset"]
+
+
+def statement_of(node: ast.AST) -> ast.stmt:
+    return next(each for each in (node, *ancestors(node)) if isinstance(each, ast.stmt))
+
+
+def top_statement_of(node: ast.AST) -> ast.stmt:
+    return [each for each in (node, *ancestors(node)) if isinstance(each, ast.stmt)][-1]
+
+
+def function_of(node: ast.AST) -> ast.FunctionDef | None:
+    return next((each for each in ancestors(node) if isinstance(each, ast.FunctionDef)), None)
+
+
+def scope_of(node: ast.AST) -> ast.AST:
+    """The module, function, class or comprehension whose names a node reads and binds."""
+    child = node
+    for ancestor in ancestors(node):
+        if isinstance(ancestor, (*FUNCTIONS, ast.ClassDef)):
+            # Defaults, decorators and base classes belong to the scope outside.
+            body = ancestor.body if isinstance(ancestor.body, list) else [ancestor.body]
+            if child in body or isinstance(node, ast.arg):
+                return ancestor
+        elif isinstance(ancestor, COMPREHENSIONS):
+            first = ancestor.generators[0]
+            if child is not first or first.iter not in (node, *ancestors(node)):
+                return ancestor
+        child = ancestor
+    return child
+
+
+def bound_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.Name(ctx=ast.Store() | ast.Del()):
+            return node.id
+        case ast.arg():
+            return node.arg
+        case ast.alias():
+            return node.asname or node.name.partition(".")[0]
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return node.name
+    return None
+
+
+def bound_at(binding: ast.AST) -> tuple[int, int]:
+    """Where a binding takes effect: in `x = f(x)`, after the call."""
+    statement = statement_of(binding)
+    is_assignment = isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign)
+    return end(statement) if is_assignment and not isinstance(binding, ast.arg) else start(binding)
+
+
+def last_name(node: ast.AST | None) -> str:
+    """'c' for `c`, `a.b.c` and `a["c"]`; empty for anything else."""
+    match node:
+        case ast.Name(id=name) | ast.Attribute(attr=name):
+            return name
+        case ast.Subscript(slice=ast.Constant(value=str(name))):
+            return name
+    return ""
+
+
+def root_name(node: ast.AST) -> ast.Name | None:
+    """`a` in `a.b[0].c()`."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node if isinstance(node, ast.Name) else None
+
+
+def argument(call: ast.Call, name: str, position: int | None = None) -> ast.expr | None:
+    for keyword in call.keywords:
+        if keyword.arg == name:
+            return keyword.value
+    if position is None or position >= len(call.args):
+        return None
+    is_shifted = any(isinstance(each, ast.Starred) for each in call.args[: position + 1])
+    return None if is_shifted else call.args[position]
+
+
+def words(*parts: ast.AST | str | None) -> set[str]:
+    """The lower-case words in names and strings: `valid_ds` has 'valid' and 'ds'."""
+    texts = (ast.unparse(part) if isinstance(part, ast.AST) else part or "" for part in parts)
+    return {word.lower() for text in texts for word in _WORD.findall(text)}

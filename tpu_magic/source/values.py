@@ -1,0 +1,71 @@
+"""What is known about the user's variables, as plain data."""
+
+import ast
+from dataclasses import dataclass
+
+from tpu_magic.source import syntax
+
+Shape = tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A variable and the attributes or keys that lead on from it: `CFG.sizes["train"]`."""
+
+    name: str
+    steps: tuple[str | int, ...] = ()
+    function: str | None = None  # the function whose local it is
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: object  # a number, a string, None, or a tuple of those
+
+
+@dataclass(frozen=True)
+class Integers:
+    low: int
+    high: int
+    distinct: int
+
+
+@dataclass(frozen=True)
+class Array:
+    shape: Shape
+    integers: Integers | None = None  # only of integers on the host; a device is never read
+    is_column: bool = False  # of a pandas DataFrame
+
+
+@dataclass(frozen=True)
+class Dataset:
+    shapes: tuple[Shape, ...]  # of each part of a tf.data element
+
+
+@dataclass(frozen=True)
+class Model:
+    loop_lengths: tuple[int | None, ...]  # time steps of each Keras RNN that is not unrolled
+
+
+Value = Constant | Array | Dataset | Model
+
+
+class Values:
+    """Knows nothing, as for a saved notebook. A kernel has a subclass that looks."""
+
+    def describe(self, reference: Reference) -> Value | None:
+        return None
+
+
+def path_of(node: ast.AST) -> tuple[ast.Name, tuple[str | int, ...]] | None:
+    """Split `a.b["c"]` into the name and its steps; None if it is no such chain."""
+    steps: list[str | int] = []
+    while not isinstance(node, ast.Name):
+        match node:
+            case ast.Attribute() | ast.Subscript() if name := syntax.last_name(node):
+                steps.insert(0, name)
+            case ast.Subscript(slice=ast.Constant(value=int(index))):
+                steps.insert(0, index)
+            case _:
+                return None
+        node = node.value
+    return node, tuple(steps)

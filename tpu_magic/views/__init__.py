@@ -1,0 +1,1 @@
+"""Findings as text, HTML, JSON and widgets. Whatever a finding holds stays text in each."""

@@ -1,0 +1,63 @@
+"""Wording that the text, HTML and widget views share."""
+
+from collections.abc import Sequence
+
+from tpu_magic.findings import Finding, Grade, Location, Patch
+from tpu_magic.machine.snapshot import Machine
+from tpu_magic.prose import counted, listed
+
+GRADES: dict[Grade, str] = {
+    "safe": "gives the results that the code was meant to give",
+    "review": "changes numbers, labels, batch size or packages",
+    "template": "you must fill something in",
+}
+_MOST_PLACES = 3
+
+
+def places(finding: Finding) -> tuple[Location, ...]:
+    return finding.where[:_MOST_PLACES]
+
+
+def consequences(patch: Patch) -> str:
+    if patch.restart:
+        return "Needs a kernel restart."
+    if not patch.rerun:
+        return ""
+    return f"Reruns {listed(edit.cell for edit in patch.rerun)}. No restart."
+
+
+def for_run_all(patch: Patch) -> str:
+    """A patch cell cures this kernel. The next one runs the notebook's own cells again."""
+    cells = [edit.cell for edit in patch.edits if edit.before is not None]
+    if cells:
+        return f"For Run All to work, make the same change in {listed(cells)}."
+    return "On Kaggle and Colab, keep this as the first cell." if patch.edits else ""
+
+
+def after_applying(patch: Patch) -> str:
+    if patch.restart:
+        return "If pip reported no error, restart the kernel and run the notebook from the top."
+    return f"Done. {for_run_all(patch)}"
+
+
+def machine_rows(machine: Machine) -> list[tuple[str, str]]:
+    chips = "none"
+    if machine.chips:
+        generations = listed(chip.generation for chip in machine.chips)
+        count = counted(len(machine.chips), f"{generations} chip")
+        chips = f"{count}, {counted(machine.devices, 'device')}"
+    packages = ", ".join(f"{name} {version}" for name, version in machine.packages.items())
+    return [
+        ("Platform", machine.platform),
+        ("TPU", chips),
+        ("Python", machine.python or "unknown"),
+        ("Packages", packages or "no TPU framework"),
+    ]
+
+
+def verdict(machine: Machine, findings: Sequence[Finding]) -> str:
+    if findings:
+        return f"Found {counted(len(findings), 'problem')}."
+    found = "Found a TPU." if machine.chips else "This machine has no TPU."
+    is_paired = {"torch", "torch_xla"} <= machine.packages.keys()
+    return f"{found} torch and torch_xla match." if is_paired else found

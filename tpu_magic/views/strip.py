@@ -1,0 +1,71 @@
+"""The ipywidgets strip under a card: what needs a live kernel."""
+
+from collections.abc import Callable, Mapping
+
+import ipywidgets
+from IPython.core.error import UsageError
+
+from tpu_magic.findings import Patch
+from tpu_magic.views import phrases
+
+# Runs a patch, calling back with the number of cells done. False if a cell failed.
+Apply = Callable[[Patch, Callable[[int], None]], bool]
+Schedule = Callable[[Callable[[], None]], None]
+
+
+class Strip:
+    def __init__(self, patches: Mapping[int, Patch], apply: Apply, schedule: Schedule) -> None:
+        self._patches = patches
+        self._apply = apply
+        self._has_output = False
+
+        options = [(f"{n}. {patch.title.replace('`', '')}", n) for n, patch in patches.items()]
+        self._choice = ipywidgets.Dropdown(options=options, layout={"width": "auto"})
+        self._button = ipywidgets.Button(description="Apply and rerun", layout={"flex": "none"})
+        self._progress = ipywidgets.IntProgress(layout={"display": "none", "width": "8em"})
+        self._status = ipywidgets.Label()
+        self._output = ipywidgets.Output()
+        controls = [self._button, self._choice, self._progress, self._status]
+        self._row = ipywidgets.HBox(controls, layout={"flex_flow": "row wrap"})
+        self._box = ipywidgets.VBox([self._row, self._output])
+        self._button.on_click(lambda _: self._clicked(schedule))
+
+    def bundle(self) -> dict[str, object]:
+        view = {"version_major": 2, "version_minor": 0, "model_id": self._box.model_id}
+        return {"application/vnd.jupyter.widget-view+json": view, "text/plain": ""}
+
+    def retire(self) -> None:
+        """A newer card has taken over. What a patch printed here stays."""
+        if not self._has_output:
+            for widget in (self._box, self._row, self._output, *self._row.children):
+                _close(widget)
+
+    def _clicked(self, schedule: Schedule) -> None:
+        if not self._button.disabled:  # A double click must not train twice.
+            self._button.disabled = self._choice.disabled = self._has_output = True
+            schedule(self._run)
+
+    def _run(self) -> None:
+        patch = self._patches[self._choice.value]
+        self._progress.max = len(patch.rerun)
+
+        def on_step(done: int) -> None:
+            self._progress.layout.display = None
+            self._progress.value = done
+            self._status.value = f"Running {patch.rerun[done].cell or 'the patch'}..."
+
+        with self._output:
+            try:
+                succeeded = self._apply(patch, on_step)
+            except UsageError as refusal:
+                self._status.value = str(refusal)
+                self._button.disabled = self._choice.disabled = False
+                return
+        self._progress.layout.display = "none"
+        self._status.value = phrases.after_applying(patch) if succeeded else "Stopped: see below."
+
+
+def _close(widget: ipywidgets.Widget) -> None:
+    for part in (getattr(widget, "style", None), widget.layout, widget):
+        if part is not None:
+            part.close()

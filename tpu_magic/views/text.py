@@ -1,0 +1,73 @@
+"""The card's plain-text twin, for terminals and logs."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from tpu_magic.findings import Finding, Patch
+from tpu_magic.machine.snapshot import Machine
+from tpu_magic.views import diff, phrases
+
+_WIDTH = 100
+# A terminal would obey control characters, and UTF-8 has no form for a lone surrogate.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def card(findings: Sequence[Finding], *, in_kernel: bool = False) -> str:
+    blocks, first_number = [], 1
+    for finding in findings:
+        blocks.append("\n".join(_finding(finding, first_number, in_kernel)))
+        first_number += len(finding.patches)
+    return printable("\n\n".join(blocks))
+
+
+def doctor(machine: Machine, findings: Sequence[Finding], *, in_kernel: bool = False) -> str:
+    rows = (f"  {name + ':':<10}{value}" for name, value in phrases.machine_rows(machine))
+    summary = printable("\n".join([f"tpu-magic: {phrases.verdict(machine, findings)}", *rows]))
+    return f"{summary}\n\n{card(findings, in_kernel=in_kernel)}".rstrip()
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("?", text)
+
+
+def _finding(finding: Finding, first_number: int, in_kernel: bool) -> Iterator[str]:
+    yield f"tpu-magic {finding.severity}: {finding.cause}"
+    yield _wrapped(finding.title)
+    for place in phrases.places(finding):
+        yield f"  {place.cell}, line {place.line}: {place.code}"
+    for reason in finding.withheld:
+        yield from ("", _wrapped(reason))
+    for number, patch in enumerate(finding.patches, start=first_number):
+        yield from ("", *_patch(patch, number))
+        if in_kernel:
+            yield f"    %tpu_fix {number} inserts it."
+    yield from ("", _wrapped(f"Why: {finding.explanation}"))
+    if finding.evidence:
+        yield _wrapped(f"Evidence: {finding.evidence}")
+    if finding.link:
+        yield f"  See {finding.link}"
+
+
+def _patch(patch: Patch, number: int) -> Iterator[str]:
+    yield f"  Patch {number} ({patch.grade}): {patch.title}"
+    for edit in patch.edits:
+        yield f"    {diff.heading(edit)}"
+        for line in diff.changed_lines(edit):
+            yield f"    {line.number or '':>3} {line.sign} {line.text}"
+    if not patch.edits:
+        yield textwrap.indent(patch.cell, "      ")
+    remarks = (phrases.consequences(patch), *patch.notes, phrases.for_run_all(patch))
+    if any(remarks):
+        yield _wrapped(" ".join(filter(None, remarks)), indent="    ")
+
+
+def _wrapped(paragraph: str, indent: str = "  ") -> str:
+    return textwrap.fill(
+        paragraph,
+        _WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
