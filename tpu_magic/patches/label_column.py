@@ -72,8 +72,10 @@ def _selected_name(code: Code, node: ast.expr) -> str | None:
 def _is_used_as_labels(node: ast.expr, name: str) -> bool:
     about: list[ast.AST | str] = [name, node.slice if isinstance(node, ast.Subscript) else ""]
     statement = syntax.statement_of(node)
-    if isinstance(statement, ast.Assign):
-        about += [syntax.last_name(target) for target in statement.targets]
+    is_filter = isinstance(syntax.parent(node), ast.Compare)
+    if isinstance(statement, ast.Assign) and not is_filter:
+        variables = (each for each in statement.targets if not isinstance(each, ast.Subscript))
+        about += map(syntax.last_name, variables)
     return bool(syntax.words(*about) & _LABEL_WORDS)
 
 

@@ -27,8 +27,8 @@ def _also_needed(flow: Flow, cells: set[Cell], edited: set[Step], failing: Step)
             yield from _lost_inputs(flow, step, failing)
         elif flow.is_current(step):
             # Rerunning `LR = 1` must not undo a later cell's `LR = 2`.
-            is_undone = isinstance(step.statement, ast.Assign) and step.effects.binds & rewritten
-            if has_stale_input or is_undone:
+            is_override = isinstance(step.statement, ast.Assign | ast.Delete)
+            if has_stale_input or (is_override and step.effects.binds & rewritten):
                 yield step.cell
 
 

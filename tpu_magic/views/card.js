@@ -52,8 +52,7 @@ async (event) => {
       link.hidden = true;
       link.dataset.commandlinkerCommand = command;
       link.dataset.commandlinkerArgs = JSON.stringify(args);
-      // Not in the card, which may have scrolled out of the document by now.
-      notebook.append(link);
+      button.after(link); // in this output, which the front end has marked as trusted
       link.click();
       link.remove();
     };

@@ -25,6 +25,9 @@ class Strip:
         self._progress = ipywidgets.IntProgress(layout={"display": "none", "width": "8em"})
         self._status = ipywidgets.Label()
         self._output = ipywidgets.Output()
+        if len(patches) == 1:
+            self._choice.layout.display = "none"
+            self._status.value = options[0][0].partition(" ")[2]
         controls = [self._button, self._choice, self._progress, self._status]
         self._row = ipywidgets.HBox(controls, layout={"flex_flow": "row wrap"})
         self._box = ipywidgets.VBox([self._row, self._output])

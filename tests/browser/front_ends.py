@@ -1,0 +1,128 @@
+"""Real Jupyter servers on loopback, and their notebook pages."""
+
+import json
+import secrets
+import subprocess
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect
+
+from tools.kernel import kernel_environment
+
+# Name: the kind of server, and the path under it that opens a notebook.
+FRONT_ENDS = {
+    "lab": ("newest", "lab/workspaces/{name}/tree"),
+    "lab-4.2": ("4.2", "lab/workspaces/{name}/tree"),
+    "lab-as-on-kaggle": ("exposed", "lab/workspaces/{name}/tree"),
+    "notebook-7": ("newest", "notebooks"),
+    "nbclassic": ("newest", "nbclassic/notebooks"),
+}
+_QUIET_LAB = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "apputils-extension/themes": {"adaptive-theme": True},
+}
+
+
+@dataclass
+class Server:
+    url: str
+    token: str
+    folder: Path
+
+    def add_kernel(self, name, python):
+        command = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        spec = self.folder.parent / "DATA" / "kernels" / name / "kernel.json"
+        spec.parent.mkdir(parents=True)
+        spec.write_text(
+            json.dumps({"argv": command, "display_name": "Python 3", "language": "python"})
+        )
+        return name
+
+
+@contextmanager
+def serve(python, folder, options):
+    own = {f"JUPYTER_{kind}_DIR": str(folder / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
+    for plugin, settings in _QUIET_LAB.items():
+        path = folder / f"CONFIG/lab/user-settings/@jupyterlab/{plugin}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(settings))
+    (folder / "work").mkdir()
+    command = [python, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command += ["--port=0", "--LabApp.extension_manager=readonly", *options]
+    with (folder / "server.log").open("w") as log:
+        environment = kernel_environment(folder) | own
+        process = subprocess.Popen(
+            command, cwd=folder / "work", env=environment, stdout=log, stderr=log
+        )
+    try:
+        info = _wait_for(
+            lambda: json.loads(next(folder.glob("RUNTIME/jpserver-*.json")).read_text())
+        )
+        yield Server(info["url"], info["token"], folder / "work")
+    finally:
+        process.terminate()
+        process.wait(timeout=60)
+
+
+def _wait_for(attempt):
+    for _ in range(600):
+        try:
+            if result := attempt():
+                return result
+        except (StopIteration, ValueError):
+            pass
+        time.sleep(0.1)
+    raise TimeoutError
+
+
+class NotebookPage:
+    """A notebook, open in a front end."""
+
+    def __init__(self, page, server, front_end, sources, python=None):
+        kind, route = FRONT_ENDS[front_end]
+        name = secrets.token_hex(4)
+        self.page, self._is_classic = page, front_end == "nbclassic"
+        self._server = server(kind)
+        self._path = self._server.folder / f"{name}.ipynb"
+        kernel_name = self._server.add_kernel(name, python) if python else "python3"
+        kernel = {"kernelspec": {"name": kernel_name, "display_name": "Python 3"}}
+        cells = [nbformat.v4.new_code_cell(source) for source in sources]
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self._path)
+        address = f"{self._server.url}{route.format(name=name)}/{self._path.name}"
+        page.goto(f"{address}?token={self._server.token}")
+        if self._is_classic:
+            page.wait_for_function("window.Jupyter?.notebook?.kernel?.info_reply?.status")
+        else:
+            _wait_for(self._kernel_is_connected)
+        self.cells = page.locator(".code_cell" if self._is_classic else ".jp-CodeCell")
+        self._runs = 0
+
+    def prompt(self, index):
+        return self.cells.nth(index).locator(".input_prompt, .jp-InputPrompt")
+
+    def run(self, *indexes):
+        for index in indexes:
+            self.prompt(index).click()
+            self.page.keyboard.press("Control+Enter")
+            self._runs += 1
+            expect(self.prompt(index)).to_contain_text(f"[{self._runs}]")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True).locator("visible=true").last
+
+    def _kernel_is_connected(self):
+        sessions = self.page.request.get(f"{self._server.url}api/sessions").json()
+        kernels = [each["kernel"] for each in sessions if each["path"] == self._path.name]
+        idle = self.page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]")
+        return any(kernel["connections"] for kernel in kernels) and idle.count()
+
+    def saved_sources(self):
+        before = self._path.stat().st_mtime_ns
+        self.page.keyboard.press("Control+s")
+        _wait_for(lambda: self.page.wait_for_timeout(50) or self._path.stat().st_mtime_ns != before)
+        saved = _wait_for(lambda: nbformat.read(self._path, 4))
+        return [cell.source for cell in saved.cells]

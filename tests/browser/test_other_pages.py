@@ -1,0 +1,56 @@
+"""The card's HTML outside Jupyter: a stand-in for Colab's output frame, and a bare page."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tpu_magic import Edit, Finding, Location, Patch
+from tpu_magic.views import html
+
+pytestmark = pytest.mark.browser
+
+HOSTILE = (
+    "\n\"'><img src=x onerror='window.ran = 1'></pre><script>window.ran = 1</script> &amp; é\t"
+)
+
+
+@pytest.fixture
+def card(page):
+    edit = Edit(before="", after=HOSTILE, cell=HOSTILE)
+    finding = Finding(
+        cause="label-shape",
+        severity="error",
+        title=f"`{HOSTILE}` {HOSTILE}",
+        explanation=HOSTILE,
+        where=(Location(cell=HOSTILE, line=1, code=HOSTILE),),
+        patches=(
+            Patch(title=HOSTILE, grade="safe", cell=HOSTILE, edits=(edit,), notes=(HOSTILE,)),
+        ),
+        withheld=(HOSTILE,),
+        evidence=HOSTILE,
+    )
+    page.set_content(html.card([finding]))
+    return page
+
+
+def test_the_users_text_stays_text(card):
+    assert card.locator("img, script").count() == 0
+    assert card.evaluate("window.ran") is None
+    expect(card.locator(".tm-title")).to_contain_text("<script>window.ran = 1</script> &amp;")
+
+
+def test_colabs_own_route_gets_the_exact_cell(card):
+    card.evaluate("window.google = {colab: {notebook: {addCell: (...a) => (window.added = a)}}}; 0")
+
+    card.get_by_role("button", name="Insert patch cell").click()
+
+    expect(card.locator(".tm-status")).to_contain_text("Inserted")
+    assert card.evaluate("window.added") == [HOSTILE, "code"]
+
+
+def test_with_no_route_the_card_says_so_and_shows_the_code(card):
+    card.get_by_role("button", name="Insert patch cell").click()
+
+    expect(card.locator(".tm-status")).to_contain_text("Cannot insert a cell here.")
+    expect(card.locator(".tm-status")).to_contain_text("%tpu_fix 1")
+    expect(card.locator(".tm-cell")).to_be_visible()
+    assert "window.ran" in card.evaluate("getSelection().toString()")

@@ -1,0 +1,103 @@
+"""What holds for every cause, and for choosing among them."""
+
+import re
+import sys
+
+import pytest
+
+import tpu_magic
+from tests.support.replayed import OUT_OF_MEMORY
+from tools.stacks import CHECKOUT
+from tpu_magic.causes import catalogue
+from tpu_magic.views import manual
+
+ONLY_ON_A_TPU = "Received a label value of 7 which is outside the valid range of [0, 3)."
+
+
+def causes_of(error, **options):
+    return [finding.cause for finding in tpu_magic.explain(error, **options)]
+
+
+def test_each_file_holds_the_cause_that_it_is_named_after():
+    files = (CHECKOUT / "tpu_magic" / "causes").rglob("[a-z]*.py")
+
+    assert sorted(path.stem.replace("_", "-") for path in files) == list(catalogue())
+
+
+@pytest.mark.parametrize("cause", catalogue().values(), ids=list(catalogue()))
+def test_a_cause_is_complete(cause):
+    assert cause.summary.endswith(".")
+    assert cause.wordings or cause.machine_checks
+    assert set(cause.outranks) <= set(catalogue())
+    assert not any(re.search(wording.pattern, "ValueError: x") for wording in cause.wordings)
+
+
+def test_the_manual_is_current():
+    written = (CHECKOUT / "docs" / "causes.md").read_text(encoding="utf-8")
+
+    assert written == manual.book(catalogue().values()), "run python -m tools.write_docs"
+
+
+def test_a_wording_that_could_come_from_anywhere_needs_tpu_work():
+    assert causes_of(ONLY_ON_A_TPU, on_tpu=True) == ["label-range"]
+    assert causes_of(ONLY_ON_A_TPU, on_tpu=False) == []
+
+
+def test_a_loaded_tpu_library_means_tpu_work(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_xla", object())
+
+    assert causes_of(ONLY_ON_A_TPU) == ["label-range"]
+
+
+def test_an_error_that_shows_a_tpu_is_always_explained():
+    assert causes_of(OUT_OF_MEMORY, on_tpu=False) == ["hbm-out-of-memory"]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "NameError: name 'torch_xla' is not defined",
+        "OutOfMemoryError: CUDA out of memory. Tried to allocate 162.00 MiB.",
+        "XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 47 bytes.",
+        "XlaRuntimeError: INTERNAL: RET_CHECK failure (external/xla/xla/service/gpu/gemm.cc:1) x",
+        "Exception in device=TPU:3: list index out of range",
+        "",
+    ],
+)
+def test_other_errors_get_silence_even_in_tpu_work(error):
+    assert causes_of(error, on_tpu=True) == []
+
+
+def test_an_unknown_tpu_error_gets_its_one_line_and_no_advice():
+    core = "({}) Internal: {{{{function_node f}}}} Compilation failure: The frobnicator is bent\n"
+    noise = "TPU compilation failed\n[[{{node tpu_compile_succeeded_assert/_5}}]]\n"
+    error = "9 root error(s) found.\n" + "".join(core.format(n) + noise for n in range(9))
+
+    [finding] = tpu_magic.explain(error, on_tpu=False)
+
+    assert finding.cause == "unrecognised"
+    assert finding.title == "XLA failed with: Internal: The frobnicator is bent"
+    assert finding.patches == ()
+
+
+def test_exceptions_are_read_through_their_chain_however_odd():
+    class UnprintableError(Exception):
+        def __str__(self):
+            raise ValueError
+
+    outer, inner = UnprintableError(), RuntimeError(OUT_OF_MEMORY)
+    outer.__cause__, inner.__context__ = inner, outer
+
+    assert causes_of(outer) == ["hbm-out-of-memory"]
+
+
+def test_a_context_that_was_suppressed_is_not_read():
+    outer = ValueError("bad file")
+    outer.__context__, outer.__suppress_context__ = RuntimeError(OUT_OF_MEMORY), True
+
+    assert causes_of(outer) == []
+
+
+def test_anything_else_is_a_type_error():
+    with pytest.raises(TypeError, match="str or an exception, not bytes"):
+        tpu_magic.explain(b"error")

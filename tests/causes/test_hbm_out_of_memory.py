@@ -1,0 +1,100 @@
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.cases import finding_for, new_lines
+from tests.support.replayed import OUT_OF_MEMORY
+from tpu_magic.machine.chips import Chip
+from tpu_magic.machine.snapshot import Machine
+
+
+@pytest.mark.parametrize(
+    ("error", "title"),
+    [
+        (OUT_OF_MEMORY, "needs 32.50 GiB of TPU memory; one device has 15.75 GiB"),
+        (
+            "Ran out of memory on HBM, the total memory required for HLO temporaries (48.50G) "
+            "exceeds available HBM (15.75G).",
+            "needs 48.50 GiB",
+        ),
+        ("Allocation (size=51200000000) would exceed memory (size=17179869184)", "needs 47.68 GiB"),
+        (
+            "Attempting to allocate 556.00M.\nThat was not possible. There are 289.98M free.",
+            "556.00 MiB more: 289.98 MiB",
+        ),
+    ],
+)
+def test_each_wording_gives_its_own_numbers(error, title):
+    assert title in finding_for(error).title
+
+
+@pytest.mark.parametrize(
+    ("setting", "use", "patched"),
+    [
+        ("BATCH_SIZE = 64  # @param", "BATCH_SIZE", "BATCH_SIZE = 16  # @param"),
+        ("BATCH = 16 * strategy.num_replicas", "BATCH", "BATCH = 4 * strategy.num_replicas"),
+        ("BS = 32\nBATCH = 8 * BS", "BATCH", "BS = 8"),
+        ("class CFG:\n    train_bs = 64", "CFG.train_bs", "train_bs = 16"),
+        ("class CFG:\n    bs = 64\nCFG.bs = 128", "CFG.bs", "CFG.bs = 32"),
+        (
+            "flags = {'lr': 64, 'batch_size': 64}",
+            "flags['batch_size']",
+            "flags = {'lr': 64, 'batch_size': 16}",
+        ),
+        ("bs, epochs = 64, 64", "bs", "bs, epochs = 16, 64"),
+        ("bs = 8\nbs = 64", "bs", "bs = 16"),
+        ("bs = 64 if use_tpu else 4", "bs", "bs = 16 if use_tpu else 4"),
+        ("pass", "batch_size=64", "model.fit(x, batch_size=16)"),
+    ],
+)
+def test_the_number_that_took_effect_is_lowered(setting, use, patched):
+    finding = finding_for(OUT_OF_MEMORY, setting, f"model.fit(x, {use})")
+
+    assert new_lines(finding.patches[0]) == [patched]
+
+
+def test_the_live_value_tells_try_from_except():
+    setting = "try:\n    bs = 128\nexcept ValueError:\n    bs = 16"
+
+    finding = finding_for(OUT_OF_MEMORY, setting, "fit(bs)", live={"bs": 128})
+
+    assert new_lines(finding.patches[0]) == ["bs = 32"]
+
+
+def test_a_size_that_is_divided_in_place_is_rerun_from_its_source():
+    cells = ["class CFG:\n    bs = 256", "CFG.bs //= 8", "fit(CFG.bs)"]
+
+    patch = finding_for(OUT_OF_MEMORY, *cells, live={"CFG": SimpleNamespace(bs=32)}).patches[0]
+
+    seen = []
+    exec(patch.cell, {"fit": seen.append})
+    assert seen == [8]
+
+
+def test_each_batch_size_is_a_choice_with_training_first():
+    finding = finding_for(OUT_OF_MEMORY, "valid_bs = 128\ntrain_bs = 64", "fit(valid_bs, train_bs)")
+
+    assert [new_lines(patch) for patch in finding.patches] == [["train_bs = 16"], ["valid_bs = 32"]]
+
+
+@pytest.mark.parametrize(("chips", "patched"), [(1, [["bs = 4"]]), (8, [])])
+def test_a_batch_that_is_split_stays_divisible_by_the_devices(chips, patched):
+    machine = Machine(chips=(Chip("v5e"),) * chips)
+
+    finding = finding_for(OUT_OF_MEMORY, "bs = 16", "jax.pmap(step)(bs)", machine=machine)
+
+    assert [new_lines(patch) for patch in finding.patches] == patched
+
+
+def test_weights_that_do_not_fit_get_no_smaller_batch():
+    finding = finding_for(f"{OUT_OF_MEMORY}\n  arguments  20.00G", "bs = 64", "fit(bs)")
+
+    assert finding.patches == ()
+    assert "20.00 GiB" in finding.withheld[0]
+
+
+@pytest.mark.parametrize("name", ["batch_idx", "num_batches", "batch_dim"])
+def test_other_numbers_about_batches_are_left_alone(name):
+    finding = finding_for(OUT_OF_MEMORY, f"{name} = 64", f"fit({name})")
+
+    assert finding.patches[0].grade == "template"

@@ -1,0 +1,31 @@
+"""What a user does with a failing notebook."""
+
+from textwrap import dedent
+
+
+def cells_of(text):
+    """Cells are separated by a line of `---`."""
+    return ["%load_ext tpu_magic", *(cell.strip() for cell in dedent(text).split("\n---\n"))]
+
+
+def run_until_card(kernel, cells):
+    """Return the findings of the cell that fails, and the cells after it."""
+    for index, cell in enumerate(cells):
+        reply = kernel.run(cell, cell_id=f"id-{index}")
+        if reply.errors:
+            assert len(reply.cards) == 1, reply.errors
+            assert "bug of its own" not in reply.printed
+            return kernel.findings(), cells[index + 1 :]
+    raise AssertionError("no cell failed")
+
+
+def run_all(kernel, cells):
+    for cell in cells:
+        errors = kernel.run(cell).errors
+        assert not errors, (cell, errors)
+
+
+def with_edits(cells, patch):
+    edited = {edit["before"]: edit["after"] for edit in patch["edits"]}
+    assert edited.keys() <= set(cells)
+    return [edited.get(cell, cell) for cell in cells]

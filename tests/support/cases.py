@@ -1,0 +1,51 @@
+"""Diagnose a notebook that is written out in a test, with no kernel."""
+
+from textwrap import dedent
+
+from tpu_magic.case import Case
+from tpu_magic.diagnosis import diagnose
+from tpu_magic.errors.failure import Failure, Frame
+from tpu_magic.kernel.live_values import LiveValues
+from tpu_magic.machine.snapshot import Machine
+from tpu_magic.source.notebook import Cell, Notebook
+from tpu_magic.views.diff import changed_lines
+
+RAISES = "# raises"
+
+
+def case_of(error, *sources, later=(), live=None, machine=None, values=None):
+    """The last of `sources` failed. Lines marked `# raises` are its traceback, outermost last."""
+    sources = [dedent(source).strip("\n") for source in sources]
+    cells = [*sources, *(dedent(source).strip("\n") for source in later)]
+    notebook = Notebook(
+        tuple(Cell(source, f"cell [{n}]") for n, source in enumerate(cells, start=1)),
+        failed_index=len(sources) - 1,
+        complete=bool(later),
+    )
+    frames = [
+        Frame(number - source.startswith("%%"), line)
+        for source in reversed(sources)
+        for number, line in enumerate(source.split("\n"), start=1)
+        if RAISES in line
+    ]
+    return Case(
+        Failure(error, tuple(frames)),
+        notebook,
+        values or LiveValues(live or {}, ()),
+        happened_here=machine is not None,
+        read_machine=lambda: machine or Machine(),
+    )
+
+
+def findings_for(error, *sources, **context):
+    return diagnose([case_of(error, *sources, **context)], on_tpu=True)
+
+
+def finding_for(error, *sources, **context):
+    return findings_for(error, *sources, **context)[0]
+
+
+def new_lines(patch):
+    """The lines that a patch changes or adds, as they are afterwards."""
+    lines = (line for edit in patch.edits for line in changed_lines(edit) if line.sign == "+")
+    return [line.text.replace(RAISES, "").strip() for line in lines]

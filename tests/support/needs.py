@@ -1,0 +1,18 @@
+"""Skip a test for what is not installed, except in CI, where that must not go unnoticed."""
+
+import os
+
+import pytest
+
+
+def require(is_there, what):
+    if not is_there:
+        reason = f"{what}; `python3 -m tools.test` sets up all but Chromium"
+        if os.environ.get("CI") == "true":
+            pytest.fail(reason)
+        pytest.skip(reason)
+
+
+def python_of(stack):
+    require(stack.is_built, f"the {stack.name} stack is not built")
+    return stack.python
