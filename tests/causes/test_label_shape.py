@@ -49,6 +49,15 @@ def test_the_loss_is_followed_into_functions_and_validation_is_patched_too():
     assert finding.where[-1].cell == "cell [2]"
 
 
+@pytest.mark.parametrize(("other_loss", "count"), [("", 2), ("bce = nn.BCELoss()", 1)])
+def test_a_function_not_yet_called_is_patched_if_there_is_no_other_loss(other_loss, count):
+    validate = "def validate(ce):\n    return ce(model(x), y)"
+
+    finding = finding_for(ERROR, IMPORTS, other_loss, validate, "ce(out, y)  # raises")
+
+    assert len(new_lines(finding.patches[0])) == count
+
+
 def test_a_loss_inside_a_library_gets_a_template():
     finding = finding_for(ERROR, IMPORTS, "loss = model(x, labels=y).loss  # raises")
 

@@ -9,7 +9,7 @@ LOADED = "print(sorted(get_ipython().extension_manager.loaded & {'mine', 'tpu_ma
 def test_it_loads_beside_the_users_own_extensions_until_turned_off(python, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     assert main(["autoload", "on"]) == 0
-    (tmp_path / 'mine.py').write_text('def load_ipython_extension(shell): ...')
+    (tmp_path / "mine.py").write_text("def load_ipython_extension(shell): ...")
     config = startup_file().parents[1] / "ipython_config.py"
     config.write_text("c.InteractiveShellApp.extensions = ['mine']")
 

@@ -18,30 +18,40 @@ _CLASSES = r"torch\.nn\.(modules\.(loss\.)?)?(CrossEntropyLoss|NLLLoss)"
 _FLATTENING = {"squeeze", "squeeze_", "flatten", "ravel", "argmax"}
 
 
-def failing_labels(code: Code) -> list[ast.expr]:
-    """The label arguments of the losses on the line that raised."""
-    return [labels for call in code.failing_calls() if (labels := _labels_of(code, call))]
-
-
 def drop_last_axis(code: Code) -> list[rewrite.Splice]:
     """At the failing loss, and at the others, as in validation, unless theirs are flat already."""
-    failing = failing_labels(code)
-    calls = code.find(ast.Call, everywhere=True) if failing else []
+    failing = [call for call in code.failing_calls() if _takes_class_indices(code, call)]
+    if not failing:
+        return []
     others = [
-        labels
-        for call in calls
-        if (labels := _labels_of(code, call)) and not _is_flat(code, labels)
+        call
+        for call in code.find(ast.Call, everywhere=True)
+        if _takes_class_indices(code, call) or _is_passed_in_later(code, call, failing[0])
     ]
     return [
         splice
-        for labels in {*failing, *others}
+        for call in dict.fromkeys([*failing, *others])
+        if (labels := _labels(call)) and (call in failing or not _is_flat(code, labels))
         for splice in rewrite.append(labels, ".squeeze(-1)")
     ]
 
 
-def _labels_of(code: Code, call: ast.Call) -> ast.expr | None:
-    labels = syntax.argument(call, "target", 1)
-    return labels if labels and _is_class_loss(code, call.func) else None
+def _labels(call: ast.Call) -> ast.expr | None:
+    return syntax.argument(call, "target", 1)
+
+
+def _takes_class_indices(code: Code, call: ast.Call) -> bool:
+    return _labels(call) is not None and _is_class_loss(code, call.func)
+
+
+def _is_passed_in_later(code: Code, call: ast.Call, failing: ast.Call) -> bool:
+    """`criterion` in a `validate(criterion)` that no cell has called yet."""
+    function = syntax.function_of(call)
+    if function is None or ast.unparse(call.func) != ast.unparse(failing.func):
+        return False
+    losses = code.calls(r"torch\.nn\.\w+Loss", everywhere=True)
+    is_only_kind = all(code.means(loss.func, _CLASSES) for loss in losses)
+    return is_only_kind and code.origins.of(call.func) == [None]
 
 
 def _is_class_loss(code: Code, callee: ast.expr, depth: int = 0) -> bool:

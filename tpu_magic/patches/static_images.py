@@ -9,7 +9,7 @@ from tpu_magic.source import rewrite, syntax
 from tpu_magic.source.code import Code
 
 _DECODERS = r"tensorflow\.(io|image)\.decode_(jpeg|png|bmp|image)"
-_SIZERS = r"tensorflow\.(reshape|ensure_shape|image\.\w*(resize|crop|pad)\w*)"
+_RESIZERS = r"tensorflow\.image\.\w*(resize|crop|pad)\w*"
 _MASK_WORDS = {"mask", "masks", "label", "labels", "seg", "segmentation", "annotation", "depth"}
 _CHANNEL_COUNTS = (1, 3, 4)
 
@@ -61,7 +61,7 @@ def channels_patch(code: Code, seen_channels: int | None) -> Patch:
 def size_patch(code: Code) -> Patch:
     """Declare the model's input size. Resizing would change the values and their type."""
     shape, calls = _model_input(code), decoders(code)
-    is_sized_later = code.calls(_SIZERS) or code.calls_named("padded_batch", "set_shape")
+    is_sized_later = code.calls(_RESIZERS) or code.calls_named("padded_batch")
     if not calls or is_sized_later or shape is None or None in shape:
         return _SIZE
     splices = []

@@ -73,5 +73,5 @@ def _out_of_range(code: Code, column: LabelColumn, classes: int, also: list[Spli
         f"Your labels in `{column.name}` run from {column.values.low:,} to {column.values.high:,}, "
         f"but the model's classes are 0 to {classes - 1:,}.",
         lambda: category_codes.patch(code, column, classes, also),
-        where=code.locate(*column.selections),
+        where=code.locate(column.selections[-1]),
     )
