@@ -97,6 +97,7 @@ def kernel_environment(folder: Path) -> dict[str, str]:
     on_the_cpu = {"PJRT_DEVICE": "CPU", "JAX_PLATFORMS": "cpu"}
     environment = os.environ | NO_METADATA_QUERY | on_the_cpu | own
     environment.pop("PYTEST_CURRENT_TEST", None)  # It changes how ipykernel captures output.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Every kernel would compile torch anew.
     return environment
 
 
