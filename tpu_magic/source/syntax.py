@@ -35,7 +35,10 @@ def ancestors(node: ast.AST) -> Iterator[ast.AST]:
 
 def descendants(node: ast.AST) -> list[ast.AST]:
     """The node and all below it that have a place in the source, in source order."""
-    return sorted((child for child in ast.walk(node) if hasattr(child, "lineno")), key=start)
+    if "descendants" not in vars(node):
+        placed = (child for child in ast.walk(node) if hasattr(child, "lineno"))
+        vars(node)["descendants"] = sorted(placed, key=start)
+    return list(vars(node)["descendants"])
 
 
 def find(node: ast.AST, kind: type[Node]) -> list[Node]:
