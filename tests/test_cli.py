@@ -81,6 +81,26 @@ def test_old_and_invalid_notebooks_give_the_same_finding(explain, saved_notebook
     assert explain(invalid, "run.ipynb") == expected
 
 
+def test_each_failed_cell_is_explained_and_imports_show_tpu_work(explain):
+    def cell(source, text):
+        output = {"output_type": "stream", "name": "stderr", "text": text}
+        return {"cell_type": "code", "source": source, "outputs": [output]}
+
+    cells = [cell("import torch_xla", LOG), cell("f()", "XlaRuntimeError: INTERNAL: something new")]
+
+    _, findings = explain({"cells": cells}, "run.ipynb")
+
+    assert [finding["cause"] for finding in findings] == ["hbm-out-of-memory", "unrecognised"]
+
+
+def test_a_reader_that_leaves_gets_no_traceback():
+    command = [sys.executable, "-m", "tpu_magic", "explain"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, **pipes) as process:
+        process.stdout.close()
+        assert process.communicate(LOG.encode())[1] == b""
+
+
 def test_a_log_with_no_tpu_error_gives_1(explain):
     assert explain(b"ZeroDivisionError: division by zero") == (1, [])
 

@@ -71,3 +71,7 @@ def test_kaggle_is_not_taken_for_colab_and_its_tokens_stay_out(doctor):
 
     assert json.loads(out)["machine"]["platform"] == "Kaggle"
     assert "hush" not in out
+
+
+def test_a_version_that_cannot_be_compared_is_not_called_a_match(doctor):
+    assert "match" not in doctor(packages="torch==2.8.0\ntorch_xla==nightly")[1]

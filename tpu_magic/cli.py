@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,9 +31,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser().parse_args(argv)
         status: int = arguments.run(arguments)
+        sys.stdout.flush()
     except _BadInputError as error:
         print(text.printable(f"tpu-magic: {error}".replace("\n", " ")), file=sys.stderr)
         return 2
+    except BrokenPipeError:  # as under `| head`; Python would flush again on its way out
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141  # what a shell reports for SIGPIPE
     return status
 
 
@@ -66,6 +71,8 @@ def _parser() -> argparse.ArgumentParser:
 def _explain(arguments: argparse.Namespace) -> int:
     is_piped = arguments.file == "-"
     name = "standard input" if is_piped else arguments.file
+    if is_piped and sys.stdin is None:
+        raise _BadInputError(f"{name}: it is closed")
     try:
         failures = files.read(
             sys.stdin.buffer.read() if is_piped else Path(name).read_bytes(), name
@@ -79,10 +86,9 @@ def _explain(arguments: argparse.Namespace) -> int:
         finding
         for saved in failures
         for finding in diagnosis.diagnose(
-            [Case(saved.failure, saved.notebook)], on_tpu=arguments.on_tpu
+            [Case(saved.failure, saved.notebook)], on_tpu=arguments.on_tpu or saved.is_tpu_work
         )
     ]
-    findings = diagnosis.ranked(findings)
     if arguments.json:
         print(json_view.report(findings))
     else:

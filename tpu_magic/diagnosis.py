@@ -4,19 +4,13 @@ from collections.abc import Sequence
 
 from tpu_magic.case import Case
 from tpu_magic.causes import catalogue
+from tpu_magic.errors.backends import is_another_backends
 from tpu_magic.errors.exceptions import failures_in
-from tpu_magic.errors.failure import Failure
 from tpu_magic.errors.texts import failure_in
 from tpu_magic.findings import Finding
 from tpu_magic.machine.snapshot import Machine, is_tpu_work
 
 _SEVERITIES = ("error", "warning", "note")
-_OTHER_BACKEND = (
-    r"CUDA (?:out of memory|error)|CUDA_ERROR_|XLA_GPU_JIT|xla/(?:service|backends)/gpu/"
-    r"|xla/stream_executor/(?:cuda|rocm)/|\bptxas\b|MPS backend|XPU out of memory"
-    r"|(?:Error|Exception): Unable to initialize backend '(?:cuda|rocm|xpu|METAL)'"
-)
-_TPU_ITSELF = r"XLA:TPU|TPU compilation failed|device=TPU|_XLAC|_HBM\d"
 
 
 def explain(error: str | BaseException, *, on_tpu: bool | None = None) -> list[Finding]:
@@ -30,7 +24,7 @@ def explain(error: str | BaseException, *, on_tpu: bool | None = None) -> list[F
 
 def diagnose(cases: Sequence[Case], *, on_tpu: bool | None) -> list[Finding]:
     """Explain one error, given as the links of its chain with the outermost first."""
-    if _is_another_backends(cases[0].failure):
+    if is_another_backends(cases[0].failure):
         return []
     on_tpu = is_tpu_work() if on_tpu is None else on_tpu
     findings = [
@@ -39,15 +33,15 @@ def diagnose(cases: Sequence[Case], *, on_tpu: bool | None) -> list[Finding]:
         for cause in catalogue().values()
         if (finding := cause.explain(case, on_tpu=on_tpu))
     ]
-    return ranked(findings)
+    return _ranked(findings)
 
 
 def examine(machine: Machine) -> list[Finding]:
     checks = (check for cause in catalogue().values() for check in cause.machine_checks)
-    return ranked([finding for check in checks if (finding := check(machine))])
+    return _ranked([finding for check in checks if (finding := check(machine))])
 
 
-def ranked(findings: Sequence[Finding]) -> list[Finding]:
+def _ranked(findings: Sequence[Finding]) -> list[Finding]:
     """The first finding of each cause, likeliest first."""
     first: dict[str, Finding] = {}
     for finding in findings:
@@ -60,7 +54,3 @@ def ranked(findings: Sequence[Finding]) -> list[Finding]:
         return _SEVERITIES.index(finding.severity), outranked
 
     return sorted((first[cause.id] for cause in causes), key=rank)
-
-
-def _is_another_backends(failure: Failure) -> bool:
-    return bool(failure.search(_OTHER_BACKEND)) and not failure.search(_TPU_ITSELF)

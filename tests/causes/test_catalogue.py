@@ -60,6 +60,8 @@ def test_an_error_that_shows_a_tpu_is_always_explained():
         "OutOfMemoryError: CUDA out of memory. Tried to allocate 162.00 MiB.",
         "XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 47 bytes.",
         "XlaRuntimeError: INTERNAL: RET_CHECK failure (external/xla/xla/service/gpu/gemm.cc:1) x",
+        "XlaRuntimeError: INTERNAL: Failed to launch CUDA kernel",
+        "XlaRuntimeError: FAILED_PRECONDITION: DNN library initialization failed.",
         "Exception in device=TPU:3: list index out of range",
         "",
     ],
@@ -78,6 +80,29 @@ def test_an_unknown_tpu_error_gets_its_one_line_and_no_advice():
     assert finding.cause == "unrecognised"
     assert finding.title == "XLA failed with: Internal: The frobnicator is bent"
     assert finding.patches == ()
+
+
+def test_an_unknown_errors_line_is_never_a_line_of_code():
+    line = "MosaicError: Mosaic failed to compile TPU kernel: Unsupported type: 'f16'"
+
+    [finding] = tpu_magic.explain(f"Traceback (most recent call last):\n  y = f(x, 1)\n{line}")
+
+    assert finding.title == f"XLA failed with: {line}"
+
+
+def test_another_compilers_failure_is_not_xlas():
+    assert causes_of("RuntimeError: Compilation failure: bad kernel.cl", on_tpu=False) == []
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        "2025-01-01 10:00:00.1: E xla/stream_executor/cuda/cuda_dnn.cc:9261] Unable to register",
+        "E0000 00:00:1735725600.1      74 cuda_platform.cc:51] failed call to cuInit: CUDA error",
+    ],
+)
+def test_cuda_start_up_noise_does_not_hide_the_error(noise):
+    assert causes_of(f"{noise}\n{ONLY_ON_A_TPU}", on_tpu=True) == ["label-range"]
 
 
 def test_exceptions_are_read_through_their_chain_however_odd():

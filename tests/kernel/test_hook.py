@@ -120,7 +120,7 @@ def test_loading_after_the_error_can_still_explain_it(kernel):
     kernel.run("%unload_ext tpu_magic")
     kernel.run(TRAIN)
 
-    assert kernel.run("%load_ext tpu_magic").cards == []
+    assert kernel.run("%cd .\n%load_ext tpu_magic").cards == []
     [edit] = kernel.findings()[0]["patches"][0]["edits"]
     assert edit["before"] == SETTINGS
 

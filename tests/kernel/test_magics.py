@@ -56,13 +56,39 @@ def test_a_rerun_that_fails_again_gets_the_next_card(kernel):
 
     [card] = reply.cards
     assert "from 64 to 16" in card["text/plain"]
-    assert "Done." not in reply.printed
+    assert reply.status == "error"
     assert "trained with 32" in kernel.run("%tpu_fix --run").printed
 
 
-def test_a_patch_does_not_undo_what_the_user_changed_since(kernel):
+def test_an_inserted_cell_that_fails_again_is_the_one_to_patch(kernel):
+    kernel.run("step(BATCH_SIZE * 2)")
+    inserted = kernel.run("%tpu_fix").next_input
+
+    kernel.run(inserted)
+
+    [patch] = kernel.findings()[0]["patches"]
+    assert patch["edits"] == [{"before": inserted, "after": inserted.replace("64", "16")}]
+
+
+def test_a_patch_is_not_run_twice(kernel):
     kernel.run(TRAIN)
-    kernel.run("BATCH_SIZE = 2", cell_id="id-1")
+    kernel.run("%tpu_fix --run")
+
+    assert "has succeeded since" in kernel.run("%tpu_fix --run").printed
+
+
+def test_the_magics_follow_the_card_that_was_shown_last(kernel):
+    kernel.run(TRAIN)
+    pasted = kernel.run(f"%%tpu_explain\n{OUT_OF_MEMORY}").cards
+
+    assert kernel.run("# again\n%tpu_explain").cards == pasted
+    assert kernel.run("%tpu_explain").cards == pasted
+
+
+@pytest.mark.parametrize("cell_id", ["id-1", "a new cell"])
+def test_a_patch_does_not_undo_what_the_user_changed_since(kernel, cell_id):
+    kernel.run(TRAIN)
+    kernel.run("BATCH_SIZE = 2", cell_id=cell_id)
 
     assert "has changed since" in kernel.run("%tpu_fix --run").printed
     assert kernel.run("print(BATCH_SIZE)").printed == "2\n"

@@ -7,6 +7,7 @@ import re
 
 from tpu_magic.case import Case
 from tpu_magic.cause import Cause
+from tpu_magic.errors.failure import Failure
 from tpu_magic.findings import Finding
 from tpu_magic.prose import shortened
 
@@ -21,28 +22,36 @@ cause = Cause(
 _WRAPPERS = re.compile(
     r"Exception in device=\S+|\(\d+\) |\{\{function_node \S+|From /job:\S+|\[Op:\S+"
     r"|\d+ root error\(s\) found\.|Compilation failure:|Bad StatusOr access:"
+    r"|Traceback \(most recent call last\):?"
 )
-_BOILERPLATE = re.compile(r"TPU compilation failed|tf2xla conversion failed|\[\[|Stack trace|File ")
+# These only say that the line before them was fatal.
+_AFTERWORDS = ("TPU compilation failed", "tf2xla conversion failed")
 _ERROR_LINE = re.compile(r"[\w.]{0,200}(?:Error|Exception): ")
 
 
-@cause.on_error(r"\b(?:Xla|Jax)RuntimeError: (?!RESOURCE_EXHAUSTED: Out of memory)", needs_tpu=True)
 @cause.on_error(
-    r"XLA:TPU compile|Compilation failure: |TPU compilation failed|tf2xla conversion failed",
-    r"Mosaic failed to compile|Exception in device=TPU:\d+: (?:\S+ : Check failed|[A-Z_]{7,}: )",
+    r"Compilation failure: ",
+    r"\b(?:Xla|Jax)RuntimeError: (?!RESOURCE_EXHAUSTED: Out of memory)",
+    needs_tpu=True,
+)
+@cause.on_error(
+    r"XLA:TPU compile|\}\} Compilation failure: |Mosaic failed to compile|not supported on TPU",
+    r"Exception in device=TPU:\d+: (?:\S+ : Check failed|[A-Z_]{7,}: )",
     r"Error: (?:Unable to initialize backend 'tpu'|Bad StatusOr access: .{0,200}\bTPU)",
     r"torch_xla/csrc/\S{1,100} ?:? Check failed|RET_CHECK failure \(\S{0,100}\bxla/",
+    *_AFTERWORDS,
 )
 def _unknown_failure(case: Case, match: re.Match[str]) -> Finding:
-    line = shortened(_informative_line(case, match), 300).replace("`", "'")
+    line = shortened(_informative_line(case.failure, match), 300).replace("`", "'")
     return cause.finding(f"XLA failed with: {line}", where=case.code.locate_failure())
 
 
-def _informative_line(case: Case, match: re.Match[str]) -> str:
+def _informative_line(failure: Failure, match: re.Match[str]) -> str:
     """The matched line or, if that is only a wrapper, the error line nearest the end."""
-    error_lines = [line for line in case.failure.lines if _ERROR_LINE.match(line)]
-    for line in (case.failure.quote(match), *reversed(error_lines), *case.failure.lines):
+    quoted = failure.quote(match)
+    error_lines = [line for line in failure.lines if _ERROR_LINE.match(line)]
+    for line in (quoted, *reversed(error_lines)):
         bare = " ".join(_WRAPPERS.sub("", line).split())
-        if not _BOILERPLATE.match(bare) and len(bare.rpartition(":")[2].split()) > 1:
+        if bare and not bare.endswith(":") and not bare.startswith(_AFTERWORDS):
             return bare
-    return case.failure.quote(match)
+    return quoted

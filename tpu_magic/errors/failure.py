@@ -38,13 +38,13 @@ class Failure:
         return re.search(pattern, self.flat)
 
     def quote(self, match: re.Match[str]) -> str:
-        """The line or lines that a match in `flat` touches, cut to a readable size."""
+        """The lines that a match in `flat` touches or leads into, cut to a readable size."""
         offset, start = 0, 0
         for line in self.lines:
             if offset <= match.start():
                 start = offset
             offset += len(line) + 1
-            if offset > match.end():
+            if offset > match.end() and not line.endswith(":"):
                 break
         if match.start() - start > _EVIDENCE_LIMIT // 2:
             start = match.start()

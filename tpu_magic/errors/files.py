@@ -1,6 +1,7 @@
 """Read a log or a saved notebook, as people really save them."""
 
 import json
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from tpu_magic.errors.failure import Failure
 from tpu_magic.errors.texts import failure_in
 from tpu_magic.source.notebook import Cell, Notebook
 
+_TPU_CODE = re.compile(r"\b(?:import|from) (?:torch_xla|torch_tpu|libtpu)\b|\bTPUStrategy\(")
+
 
 class UnreadableError(ValueError):
     """The input is no log and no notebook. The message completes 'FILE: ...'."""
@@ -20,6 +23,11 @@ class UnreadableError(ValueError):
 class SavedFailure:
     failure: Failure
     notebook: Notebook = field(default_factory=Notebook)
+
+    @property
+    def is_tpu_work(self) -> bool | None:
+        """True if the notebook uses a TPU library; None leaves it to the machine."""
+        return any(_TPU_CODE.search(cell.source) for cell in self.notebook.cells) or None
 
 
 def read(data: bytes, name: str) -> list[SavedFailure]:

@@ -26,9 +26,14 @@ class History:
         if key := self._key_of(edit.before) or self._key_of(edit.after):
             self._put(key, Cell(edit.after, self._cells[key].label, failed))
 
-    def still_holds(self, edit: Edit) -> bool:
+    def holds(self, edit: Edit) -> bool:
         """False once the user has changed the cell, and run it."""
         return edit.before is None or bool(self._key_of(edit.before) or self._key_of(edit.after))
+
+    def since(self, earlier: Notebook) -> list[Cell]:
+        """The cells that have run since `notebook()` returned that."""
+        known = set(earlier.cells)
+        return [cell for cell in self._cells.values() if cell not in known]
 
     def notebook(self) -> Notebook:
         """With the latest cell as the failed one."""

@@ -6,7 +6,6 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
 from traitlets import Bool, List, Unicode
 
-from tpu_magic.findings import all_patches
 from tpu_magic.kernel.session import Session
 
 _JSON_HELP = "Print the findings as JSON, and nothing else."
@@ -37,18 +36,17 @@ class TpuMagic(Magics):
         from tpu_magic import diagnosis
         from tpu_magic.views import json_view
 
-        arguments = parse_argstring(self.tpu_explain, line)
-        if cell is None:
+        with self.session.magic():
+            arguments = parse_argstring(self.tpu_explain, line)
+            if cell is not None:
+                self.session.remember(diagnosis.explain(cell, on_tpu=self.on_tpu))
             findings = self.session.latest_findings()
-        else:
-            findings = self.session.without_ignored(diagnosis.explain(cell, on_tpu=self.on_tpu))
-        if arguments.json:
-            self.session.offered = findings or self.session.offered
-            print(json_view.report(findings))
-        elif findings:
-            self.session.show(findings)
-        else:
-            print(f"No TPU or XLA error in {'the latest cell' if cell is None else 'this text'}.")
+            if arguments.json:
+                print(json_view.report(findings))
+            elif findings:
+                self.session.show_card()
+            else:
+                print(f"No TPU or XLA error in {'this text' if cell else 'the latest cell'}.")
 
     @magic_arguments()
     @argument("number", nargs="?", type=int, default=1, help="The patch's number on the card.")
@@ -58,17 +56,20 @@ class TpuMagic(Magics):
         """Insert a patch from the latest card as a new cell, or run it."""
         from tpu_magic.views import phrases
 
-        arguments = parse_argstring(self.tpu_fix, line)
-        patches = all_patches(self.session.offered or self.session.latest_findings())
-        if not patches:
-            raise UsageError("There is no patch on offer.")
-        if not 1 <= arguments.number <= len(patches):
-            raise UsageError(f"There is no patch {arguments.number}: the last is {len(patches)}.")
-        patch = patches[arguments.number - 1]
-        if not arguments.run:
-            self._shell.set_next_input(patch.cell)
-        elif self.session.apply(patch):
-            print(phrases.after_applying(patch))
+        with self.session.magic():
+            arguments = parse_argstring(self.tpu_fix, line)
+            number, patches = arguments.number, self.session.offered_patches()
+            if not patches:
+                raise UsageError("There is no patch on offer.")
+            if not 1 <= number <= len(patches):
+                raise UsageError(f"There is no patch {number}: the last is {len(patches)}.")
+            patch = patches[number - 1]
+            if not arguments.run:
+                self._shell.set_next_input(patch.cell)
+            elif self.session.apply(patch):
+                print(phrases.after_applying(patch))
+            else:  # So that Run All stops here.
+                raise UsageError("The rerun stopped at the error above.")
 
     @magic_arguments()
     @argument("--json", action="store_true", help=_JSON_HELP)
@@ -80,12 +81,15 @@ class TpuMagic(Magics):
         from tpu_magic.machine.snapshot import this_machine
         from tpu_magic.views import json_view
 
-        arguments = parse_argstring(self.tpu_doctor, line)
-        machine = this_machine()
-        findings = self.session.without_ignored(diagnosis.examine(machine))
-        if arguments.json:
-            print(json_view.report(findings, machine))
-            return
-        display.doctor(machine, findings)
-        if findings:
-            self.session.offer(findings)
+        with self.session.magic():
+            arguments = parse_argstring(self.tpu_doctor, line)
+            machine = this_machine()
+            findings = diagnosis.examine(machine)
+            if findings:  # A clean bill of health leaves the last error's findings in place.
+                findings = self.session.remember(findings)
+            if arguments.json:
+                print(json_view.report(findings, machine))
+                return
+            display.doctor(machine, findings)
+            if findings:
+                self.session.show_strip()

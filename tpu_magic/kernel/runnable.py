@@ -3,7 +3,9 @@
 import ast
 
 from tpu_magic.findings import Patch
-from tpu_magic.source import magics, syntax
+from tpu_magic.kernel.history import History
+from tpu_magic.source import syntax
+from tpu_magic.source.notebook import Cell, Notebook
 
 _AWAITING = (ast.Await, ast.AsyncFor, ast.AsyncWith)
 
@@ -19,12 +21,22 @@ def why_not(patch: Patch) -> str | None:
     return None
 
 
+def why_outdated(patch: Patch, history: History, when_offered: Notebook) -> str | None:
+    """Running an old patch would undo what the user has done since."""
+    *earlier, failed = patch.rerun
+    newer = history.since(when_offered)
+    if any(cell.source in (failed.before, failed.after) and not cell.failed for cell in newer):
+        return "The failed cell has succeeded since, so the patch is not run."
+    edited = [Cell(edit.after, "") for edit in earlier if edit.after != edit.before]
+    settings = {name for cell in edited for name in cell.globals}
+    is_overridden = any(not settings.isdisjoint(cell.globals) for cell in newer)
+    if is_overridden or not all(map(history.holds, patch.rerun)):
+        return "The notebook has changed since this patch was made. Run the failed cell again."
+    return None
+
+
 def _awaits(source: str) -> bool:
-    tree = magics.parse(source)
-    if tree is None:
-        return False
-    syntax.link_parents(tree)
     return any(
         isinstance(node, _AWAITING) and not isinstance(syntax.scope_of(node), ast.AsyncFunctionDef)
-        for node in ast.walk(tree)
+        for node in ast.walk(Cell(source, "").tree)
     )

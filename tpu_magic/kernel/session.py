@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
-from tpu_magic.findings import Finding, Patch
+from tpu_magic.findings import Finding, Patch, all_patches
 from tpu_magic.kernel.history import History
 from tpu_magic.kernel.watcher import Run, Watcher
+from tpu_magic.source.notebook import Notebook
 
 if TYPE_CHECKING:
     from tpu_magic.kernel.magics import TpuMagic
     from tpu_magic.views.strip import Strip
-
-_OWN_CELLS = ("%tpu_", "%%tpu_", "%load_ext tpu_magic", "%reload_ext tpu_magic")
 
 
 class Session:
@@ -30,39 +30,57 @@ class Session:
         self._history = History(getattr(shell.history_manager, "input_hist_raw", ()))
         self._strip: Strip | None = None
         self._latest: list[Finding] | None = None  # None until a cell has run since loading
-        self.offered: list[Finding] = []  # the latest card, which %tpu_fix counts in
+        self._offered: list[Finding] = []
+        self._when_offered = Notebook()
+        self._is_own_cell = True  # the one that loads the extension
         self.watcher = Watcher(shell, self._on_run)
+
+    @contextmanager
+    def magic(self) -> Iterator[None]:
+        """Around each magic. Its cell does not count as the latest cell."""
+        self._is_own_cell = True
+        with self._quietly():
+            yield
 
     def latest_findings(self) -> list[Finding]:
         """Those of the latest cell. Straight after loading, of the last error before it."""
         if self._latest is None:
             error = getattr(sys, "last_value", None)
-            self._latest = [] if error is None else self._explain(error, is_latest_cell=False)
+            self.remember([] if error is None else self._explain(error, is_latest_cell=False))
+        return self._latest or []
+
+    def offered_patches(self) -> list[Patch]:
+        """Those of the latest findings that there were, even if other cells have run since."""
+        return all_patches(self.latest_findings() or self._offered)
+
+    def remember(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Make these the latest findings, less the ignored ones, and return them."""
+        self._latest = [each for each in findings if each.cause not in self._options.ignore]
+        if self._latest:
+            self._offered, self._when_offered = self._latest, self._history.notebook()
+            self._retire_strip()
         return self._latest
 
-    def show(self, findings: list[Finding]) -> None:
+    def show_card(self) -> None:
         from tpu_magic.kernel import display
 
-        display.card(findings)
-        self.offer(findings)
+        display.card(self._offered)
+        self.show_strip()
 
-    def offer(self, findings: list[Finding]) -> None:
-        """Make these the patches that the strip and `%tpu_fix` act on."""
+    def show_strip(self) -> None:
         from tpu_magic.kernel import display
 
-        self.offered = findings
         self._retire_strip()
         if self._options.widgets and display.has_live_front_end(self._shell):
-            self._strip = display.strip(self._shell, findings, self._apply_on_click)
+            self._strip = display.strip(self._shell, self._offered, self._apply_on_click)
 
     def apply(self, patch: Patch, on_step: Callable[[int], None] = lambda _: None) -> bool:
         """Run a patch's cells in turn. False if one failed; it gets a card of its own."""
         from tpu_magic.kernel import runnable
 
-        if reason := runnable.why_not(patch):
+        reason = runnable.why_not(patch)
+        if reason := reason or runnable.why_outdated(patch, self._history, self._when_offered):
             raise UsageError(reason)
-        if stale := [edit for edit in patch.rerun if not self._history.still_holds(edit)]:
-            raise UsageError(f"{stale[0].cell} has changed since. Run the failed cell again.")
         for done, edit in enumerate(patch.rerun):
             on_step(done)
             error = self.watcher.run_unreported(edit.after)
@@ -83,7 +101,7 @@ class Session:
 
     def _on_run(self, run: Run) -> None:
         self._history.record(run.source, run.cell_id, run.number, failed=run.error is not None)
-        is_own = run.source.lstrip().startswith(_OWN_CELLS)
+        is_own, self._is_own_cell = self._is_own_cell, False
         if not is_own or not isinstance(run.error, UsageError | None):
             self._report(run.error)
 
@@ -91,16 +109,9 @@ class Session:
         self._latest = []
         if error is None or isinstance(error, KeyboardInterrupt):
             return
-        try:
-            self._latest = self._explain(error)
-            if self._latest and self._options.automatic:
-                self.show(self._latest)
-            elif self._latest:
-                self.offered = self._latest
-        except KeyboardInterrupt:
-            pass
-        except Exception as bug:  # IPython would print its traceback in the user's cell.
-            self._mention(bug)
+        with suppress(KeyboardInterrupt), self._quietly():
+            if self.remember(self._explain(error)) and self._options.automatic:
+                self.show_card()
 
     def _explain(self, error: BaseException, *, is_latest_cell: bool = True) -> list[Finding]:
         from tpu_magic import diagnosis
@@ -109,14 +120,20 @@ class Session:
         notebook, on_tpu = self._history.notebook(), self._options.on_tpu
         try:
             cases = capture.cases(error, notebook, self._shell.user_ns, is_latest_cell)
-            findings = diagnosis.diagnose(cases, on_tpu=on_tpu)
+            return diagnosis.diagnose(cases, on_tpu=on_tpu)
         except Exception as bug:  # The error's text alone still makes a useful card.
             findings = diagnosis.explain(error, on_tpu=on_tpu)
             self._mention(bug)
-        return self.without_ignored(findings)
+            return findings
 
-    def without_ignored(self, findings: Sequence[Finding]) -> list[Finding]:
-        return [finding for finding in findings if finding.cause not in self._options.ignore]
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError:
+            raise
+        except Exception as bug:  # IPython would print its traceback in the user's cell.
+            self._mention(bug)
 
     def _mention(self, bug: Exception) -> None:
         if self._options.debug:
@@ -124,7 +141,7 @@ class Session:
         else:
             print(
                 f"tpu-magic hit a bug of its own ({type(bug).__name__}); "
-                "%config TpuMagic.debug = True shows it."
+                "to see it, run %config TpuMagic.debug = True and then the cell."
             )
 
     def _retire_strip(self) -> None:

@@ -1,1 +1,1 @@
-"""The only reader of /sys, /dev, variables and package metadata. It never imports a framework."""
+"""The only reader of /sys, /dev and package metadata. It never imports a framework."""

@@ -30,7 +30,8 @@ _CHIPS = {
 def find_chips(root: Path = Path("/")) -> tuple[Chip, ...]:
     chips = {}
     for entry in sorted(root.glob("sys/bus/pci/devices/*")):
-        if _read(entry / "vendor") == _GOOGLE:
+        # A link in a described machine must not lead into the real one.
+        if _read(entry / "vendor") == _GOOGLE and entry.resolve().is_relative_to(root.resolve()):
             device, subsystem = _read(entry / "device"), _read(entry / "subsystem_device")
             if chip := _CHIPS.get((device, subsystem)) or _CHIPS.get((device, None)):
                 # One chip can show as several PCI functions: 0000:00:04.0 and 0000:00:04.1.

@@ -20,6 +20,7 @@ PACKAGES = (
 # An allow-list: Kaggle keeps tokens in its other variables.
 _VARIABLES = ("XLA_USE_BF16", "XLA_DOWNCAST_BF16")
 _TPU_MODULES = ("torch_xla", "torch_tpu", "libtpu")
+_DESCRIPTION = ("sys", "proc", "dev", "environ", "requirements.txt", "python-version")
 _GPU_NODES = ("dev/nvidia0", "dev/nvidiactl", "dev/dxg")
 _PINNED = re.compile(r"([\w.-]+) ?===? ?(\S+)")
 _WHEEL_URL = re.compile(r"([\w.-]+) @ \S*/\w+-([^-/]+)-[^/]*\.whl")
@@ -63,8 +64,8 @@ def this_machine() -> Machine:
 def described_machine(root: Path) -> Machine:
     if not root.is_dir():
         raise DescriptionError("there is no such folder")
-    if not any((root / name).exists() for name in ("sys", "environ", "requirements.txt")):
-        raise DescriptionError("it holds no sys, environ or requirements.txt")
+    if not any((root / name).exists() for name in _DESCRIPTION):
+        raise DescriptionError(f"it holds none of {', '.join(_DESCRIPTION)}")
     version = "".join(_lines(root / "python-version"))
     python = re.search(r"\d+\.\d+", version)
     if version and python is None:

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import filterfalse
 
 from tpu_magic.errors.failure import Frame
 from tpu_magic.findings import Location
@@ -21,9 +22,10 @@ class Code:
     def __init__(self, notebook: Notebook, values: Values, traceback: Sequence[Frame]) -> None:
         self.notebook = notebook
         self.names = Names(notebook)
-        self.origins = Origins(notebook, self.names)
-        self.constants = Constants(self.names, self.origins, values)
         self.flow = Flow(notebook, self.names)
+        statements = (statement for cell in notebook.cells for statement in cell.tree.body)
+        self.origins = Origins([*filterfalse(self.flow.is_replaced, statements)], self.names)
+        self.constants = Constants(self.names, self.origins, values)
         self._traceback = traceback
 
     @property

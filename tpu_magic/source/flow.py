@@ -51,6 +51,11 @@ class Flow:
             return True
         return not step.cell.failed and any(self.writers[name][-1] is step for name in step.writes)
 
+    def is_replaced(self, statement: ast.stmt) -> bool:
+        """Like `not is_current`, but false for one that sets nothing, or has not run."""
+        step = self._steps.get(statement)
+        return bool(step and (step.writes or step.cell.failed) and not self.is_current(step))
+
     def _add(self, step: Step) -> None:
         effects = step.effects
         is_definition = isinstance(step.statement, syntax.DEFINITIONS)

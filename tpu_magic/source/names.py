@@ -16,7 +16,7 @@ class Names:
         self._index = {cell: index for index, cell in enumerate(notebook.cells)}
         self._globals: dict[str, list[ast.AST]] = defaultdict(list)
         for cell in notebook.cells:
-            for name, bindings in cell.bindings.get(cell.tree, {}).items():
+            for name, bindings in cell.globals.items():
                 self._globals[name] += bindings
 
     def is_global(self, name: ast.Name) -> bool:

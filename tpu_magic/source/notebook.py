@@ -34,6 +34,10 @@ class Cell:
                 scopes.setdefault(syntax.scope_of(node), {}).setdefault(name, []).append(node)
         return scopes
 
+    @property
+    def globals(self) -> dict[str, list[ast.AST]]:
+        return self.bindings.get(self.tree, {})
+
 
 @dataclass(frozen=True)
 class Notebook:

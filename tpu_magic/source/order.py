@@ -13,7 +13,7 @@ def definitions_first(notebook: Notebook) -> Notebook:
     if notebook.complete or not notebook.cells:
         return notebook
     *earlier, failed = notebook.cells[: notebook.failed_index + 1]
-    binder = {name: cell for cell in earlier for name in _globals(cell)}
+    binder = {name: cell for cell in earlier for name in cell.globals}
     ordered: list[Cell] = []
     started: set[Cell] = set()
     defined = set(vars(builtins))
@@ -25,20 +25,16 @@ def definitions_first(notebook: Notebook) -> Notebook:
                 if name not in defined and name in binder:
                     place(binder[name])
             ordered.append(cell)
-            defined.update(_globals(cell))
+            defined.update(cell.globals)
 
     for cell in earlier:
         place(cell)
     return replace(notebook, cells=(*ordered, failed))
 
 
-def _globals(cell: Cell) -> dict[str, list[ast.AST]]:
-    return cell.bindings.get(cell.tree, {})
-
-
 def _needs(cell: Cell) -> list[str]:
     """The names that a cell reads before it binds them."""
-    own = _globals(cell)
+    own = cell.globals
     return [
         name.id
         for name in syntax.find(cell.tree, ast.Name)

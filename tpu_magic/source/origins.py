@@ -2,20 +2,20 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from tpu_magic.source import syntax
 from tpu_magic.source.names import Names
-from tpu_magic.source.notebook import Notebook, cell_of
+from tpu_magic.source.notebook import cell_of
 from tpu_magic.source.values import path_of
 
 Origin = ast.expr | None  # None: there is one, but it cannot be seen, as for a loop variable
 
 
 class Origins:
-    def __init__(self, notebook: Notebook, names: Names) -> None:
-        self._notebook = notebook
+    def __init__(self, statements: Sequence[ast.stmt], names: Names) -> None:
+        self._statements = statements
         self._names = names
         self._following: set[ast.expr] = set()
 
@@ -139,8 +139,8 @@ class Origins:
         return calls
 
     def _nodes(self) -> Iterator[ast.AST]:
-        for cell in self._notebook.cells:
-            yield from syntax.descendants(cell.tree)
+        for statement in self._statements:
+            yield from syntax.descendants(statement)
 
 
 def _stores_to_self(owner: ast.ClassDef, attribute: str | int) -> list[ast.expr]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tpu_magic.findings import Finding, Grade, Location, Patch
 from tpu_magic.machine.snapshot import Machine
+from tpu_magic.machine.torch_releases import series
 from tpu_magic.prose import counted, listed
 
 GRADES: dict[Grade, str] = {
@@ -59,5 +60,5 @@ def verdict(machine: Machine, findings: Sequence[Finding]) -> str:
     if findings:
         return f"Found {counted(len(findings), 'problem')}."
     found = "Found a TPU." if machine.chips else "This machine has no TPU."
-    is_paired = {"torch", "torch_xla"} <= machine.packages.keys()
-    return f"{found} torch and torch_xla match." if is_paired else found
+    torch, torch_xla = (series(machine.packages.get(name)) for name in ("torch", "torch_xla"))
+    return f"{found} torch and torch_xla match." if torch and torch == torch_xla else found
