@@ -106,3 +106,20 @@ def test_the_doctor_accepts_a_matching_pair(torch, torch_xla):
 
 def test_another_extensions_undefined_symbol_is_not_ours():
     assert findings_for(error().replace("_XLAC", "flash_attn_2_cuda")) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "pinned"),
+    [
+        ("!pip install -q timm torch==2.10.0", ["!pip install -q timm torch==2.9.0"]),
+        ("%pip install -U torch torchmetrics", ["%pip install -U torch==2.9.0 torchmetrics"]),
+        ("!pip install torch timm", []),
+    ],
+)
+def test_the_notebooks_own_install_would_undo_the_patch_and_is_pinned_too(line, pinned):
+    machine = Machine(python="3.12", packages={"torch": "2.10.0", "torch_xla": "2.9.0"})
+
+    finding = finding_for(error(), line, "import torch_xla", machine=machine)
+
+    assert [edit.after for edit in finding.patches[0].edits[1:]] == pinned
+    assert len(finding.where) == len(pinned)

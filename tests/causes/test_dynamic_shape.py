@@ -108,6 +108,7 @@ def test_a_varying_batch_is_made_static_but_never_for_test_data():
     "cells",
     [
         ["rows = files.batch(8)", "model.predict(rows)  # raises"],
+        ["rows = files.batch(8)", "scores = [strategy.run(forward, x) for x in rows]"],
         ["def get_dataset(files):\n    return files.batch(8)", "model.fit(get_dataset(files))"],
     ],
 )
@@ -116,3 +117,33 @@ def test_rows_that_may_be_predicted_on_are_never_dropped(cells):
 
     assert finding.patches == ()
     assert "test data" in finding.withheld[0]
+
+
+def test_validation_keeps_its_rows_and_the_patch_says_so():
+    fit = "model.fit(rows.batch(8), validation_data=others.batch(8))"
+
+    [patch] = finding_for(BATCH, IMPORTS, MODEL, fit).patches
+
+    assert new_lines(patch) == [fit.replace("8", "8, drop_remainder=True", 1)]
+    assert "pad the data at cell [3], line 1" in patch.notes[1]
+
+
+def test_a_target_is_taken_for_a_mask_whatever_its_name():
+    load = (
+        "def load(a, b):\n    p = tf.io.decode_png(a)\n    q = tf.io.decode_png(b)\n    return p, q"
+    )
+
+    finding = finding_for(CHANNEL, IMPORTS, load, TRAIN, MODEL, FIT)
+
+    assert new_lines(finding.patches[0]) == ["p = tf.io.decode_png(a, channels=3)"]
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        "tf.concat([tf.io.decode_png(plane) for plane in data], -1)",
+        "tf.image.grayscale_to_rgb(tf.io.decode_png(data))",
+    ],
+)
+def test_the_models_channels_are_not_forced_on_files_that_are_converted(image):
+    assert with_loader(CHANNEL, f"image = {image}").patches[0].grade == "template"

@@ -44,6 +44,13 @@ def test_each_wording_gives_its_own_numbers(error, title):
         ("bs, epochs = 64, 64", "bs", "bs, epochs = 16, 64"),
         ("bs = 8\nbs = 64", "bs", "bs = 16"),
         ("bs = 64 if use_tpu else 4", "bs", "bs = 16 if use_tpu else 4"),
+        ("BATCH_SIZES = [64] * 5", "BATCH_SIZES[fold]", "BATCH_SIZES = [16] * 5"),
+        ("N = 512\nbs = N", "bs, Net(N)", "bs = 128"),
+        ("bs = 2**7", "bs", "bs = 32"),
+        ("class CFG:\n    bs = 256\nCFG.bs = CFG.bs // 8", "CFG.bs", "bs = 64"),
+        ("loader = DataLoader(rows, 64)", "loader", "loader = DataLoader(rows, 16)"),
+        ("options = {'batch_size': 64}", "make(**options)", "options = {'batch_size': 16}"),
+        ("rows = raw.map(f, batch_size=1000)\nbs = 64", "rows, bs", "bs = 16"),
         ("pass", "batch_size=64", "model.fit(x, batch_size=16)"),
     ],
 )
@@ -93,8 +100,33 @@ def test_weights_that_do_not_fit_get_no_smaller_batch():
     assert "20.00 GiB" in finding.withheld[0]
 
 
-@pytest.mark.parametrize("name", ["batch_idx", "num_batches", "batch_dim"])
+@pytest.mark.parametrize(
+    "name", ["batch_idx", "num_batches", "batch_dim", "batch", "LOG_EVERY_BATCH"]
+)
 def test_other_numbers_about_batches_are_left_alone(name):
     finding = finding_for(OUT_OF_MEMORY, f"{name} = 64", f"fit({name})")
 
     assert finding.patches[0].grade == "template"
+
+
+def test_a_size_that_is_computed_is_replaced_from_its_live_value():
+    finding = finding_for(OUT_OF_MEMORY, "bs = config.get('bs', 32)", "fit(bs)", live={"bs": 64})
+
+    assert new_lines(finding.patches[0]) == ["bs = 16"]
+
+
+def test_when_prediction_fails_its_own_size_is_lowered():
+    cells = ["TRAIN_BS = 64\nTEST_BS = 512", "model.fit(x, TRAIN_BS)", "model.predict(x, TEST_BS)"]
+
+    finding = finding_for(OUT_OF_MEMORY, "model = make()", *cells)
+
+    assert [new_lines(patch) for patch in finding.patches] == [["TEST_BS = 128"]]
+
+
+def test_weights_that_are_being_loaded_get_no_smaller_batch():
+    cell = "model = Auto.from_pretrained(name).to(device)  # raises\nmodel.fit(bs)"
+
+    finding = finding_for(OUT_OF_MEMORY, "bs = 64", cell)
+
+    assert finding.patches == ()
+    assert "weights" in finding.withheld[0]

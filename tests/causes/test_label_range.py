@@ -95,10 +95,13 @@ def test_labels_that_are_in_range_get_no_remap():
     "labels",
     [
         "codes = {5: 0, 70: 1, 900: 2}\ny = train['label'].map(codes).values[:, None]",
+        "y = train[['label']].values\ny = y - 5",
+        "y = train[['label']].values\noptions = dict(ignore_index=900)\ny = y, options",
+        "def read():\n    return pd.DataFrame({'label': [5]})[['label']].values\ny = read(), train",
         "y = train.label.astype('category').cat.codes.values[:, None]",
     ],
 )
-def test_ids_that_the_notebook_maps_itself_are_no_error(labels):
+def test_ids_that_may_not_reach_the_loss_as_they_are_only_get_a_note(labels):
     shape, remap = findings(LOAD, FILTER, SPLIT, labels)
 
     assert (shape.cause, remap.severity) == ("label-shape", "note")
@@ -127,3 +130,19 @@ def test_tensorflows_own_check_names_the_label():
     [finding] = findings_for(error)
 
     assert finding.title == "One of your labels is 7, but the model's classes are 0 to 2."
+
+
+def test_a_later_filter_on_the_old_ids_is_not_broken():
+    keep = "some = df[df.label.isin([70, 5])]\ny = some[['label']].values"
+
+    remap = findings(LOAD, FILTER, keep)[0]
+
+    assert remap.patches == ()
+
+
+def test_pseudo_labels_stay_codes():
+    pseudo = "test['label'] = scores.argmax(1)"
+
+    patch = findings(LOAD, FILTER, SPLIT, LABELS, later=[pseudo])[0].patches[0]
+
+    assert pseudo not in [edit.before for edit in patch.edits]

@@ -73,3 +73,24 @@ def test_labels_with_several_columns_are_not_squeezed():
 
 def test_other_differences_of_rank_are_not_about_labels():
     assert findings_for(ERROR.replace("[64,10,1]", "[3,64,10]")) == []
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "def choose():\n    return nn.NLLLoss()\nloss_fn = choose()",
+        "loss_fn = nn.NLLLoss(weights) if weighted else ce",
+    ],
+)
+def test_a_loss_is_recognised_however_it_was_chosen(setup):
+    finding = finding_for(ERROR, IMPORTS, setup, "loss_fn(out, y)  # raises")
+
+    assert new_lines(finding.patches[0]) == ["loss_fn(out, y.squeeze(-1))"]
+
+
+def test_a_workers_loss_is_found_without_its_frames():
+    finding = finding_for(
+        ERROR, IMPORTS, "def work(i):\n    ce(out, y)", "xmp.spawn(work)  # raises"
+    )
+
+    assert new_lines(finding.patches[0]) == ["ce(out, y.squeeze(-1))"]

@@ -54,17 +54,20 @@ def test_validation_in_a_later_cell_gets_the_same_type():
 
 
 @pytest.mark.parametrize(
-    "gpu_code",
+    "other_code",
     [
         "if DEVICE == 'GPU':\n    model.half()",
         "if DEVICE == 'TPU':\n    pass\nelse:\n    model.half()",
         "if torch.cuda.is_available():\n    model.half()",
+        "USE_FP16 = False\nif USE_FP16:\n    model.half()",
+        "import numpy as np\nx = np.fromfile(path, dtype=np.float16)",
+        "x = raw.view(torch.float16)",
         "if not use_tpu and amp:\n    model.half()",
         "with torch.autocast('cuda', dtype=torch.float16):\n    model(x)",
     ],
 )
-def test_code_for_a_gpu_is_left_alone(gpu_code):
-    finding = finding_for(ERROR, IMPORTS, gpu_code, "model(x.half())")
+def test_code_that_is_no_cast_or_does_not_run_is_left_alone(other_code):
+    finding = finding_for(ERROR, IMPORTS, other_code, "model(x.half())")
 
     assert new_lines(finding.patches[0]) == ["model(x.float())"]
 
@@ -79,3 +82,9 @@ def test_a_mix_of_wide_types_gets_no_advice_about_16_bits():
 
     assert finding.title == "Two precisions met in `pad`: float64 and float32."
     assert finding.patches == ()
+
+
+def test_a_keras_notebook_gets_no_pytorch_advice():
+    finding = finding_for(ERROR, "import keras\nmodel = keras.Sequential()", "model.fit(x)")
+
+    assert "mixed_bfloat16" in finding.patches[0].cell

@@ -85,3 +85,37 @@ def test_explaining_and_the_doctor_leave_the_device_untouched(kernel_on):
         assert (
             kernel.run("print(torch_xla._XLAC._xla_runtime_is_initialized())").printed == "False\n"
         )
+
+
+@pytest.mark.parametrize("inserts", [True, False])
+def test_tensors_that_a_failed_compilation_broke_do_not_spoil_the_rerun(kernel_on, inserts):
+    cells = cells_of("""
+        import torch, torch_xla.core.xla_model as xm
+        from torch import nn
+        device = xm.xla_device()
+        ---
+        images = torch.randn(8, 1, 6, 6).to(device) * 2
+        ---
+        model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2))
+        ---
+        model.to(device)
+        ---
+        model[0].half()
+        model[1].bfloat16()
+        ---
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        def train(model, optimizer):
+            loss = model(images.half()).float().pow(2).mean()
+            optimizer.zero_grad()
+            loss.backward()
+            xm.optimizer_step(optimizer, barrier=True)
+            return loss.item()
+        ---
+        losses = [train(model, optimizer) for _ in range(5)]
+        ---
+        assert losses[-1] < losses[0] / 2
+    """)
+    with kernel_on(stacks.TORCH_XLA) as kernel:
+        _, rest = run_until_card(kernel, cells)
+
+        run_all(kernel, [kernel.run("%tpu_fix").next_input if inserts else "%tpu_fix --run", *rest])

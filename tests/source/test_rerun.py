@@ -74,6 +74,25 @@ def patch_for(*cells):
             id="not a finished training that does not depend on it",
         ),
         pytest.param(
+            ["bs = 64", "model = make()", "model.fit(rows(bs))", "model.predict(rows(bs))"],
+            [1, 4],
+            id="not a finished training when only prediction ran out",
+        ),
+        pytest.param(
+            [
+                "bs = 64\nmodel = make()",
+                "def restore():\n    model.load(w)\nrestore()",
+                "f(model, bs)",
+            ],
+            [1, 2, 3],
+            id="weights that a function had loaded",
+        ),
+        pytest.param(
+            ["bs = 64\nmodel = make()", "emb = model.layers[0]\nemb.set(w)", "fit(model, bs)"],
+            [1, 2, 3],
+            id="weights that were set through an alias",
+        ),
+        pytest.param(
             ["bs = 64", "data = old(bs)", "data = new(bs)", "fit(data)"],
             [1, 3, 4],
             id="not an attempt that was replaced",
@@ -108,3 +127,18 @@ def test_the_patch_cell_drops_cell_magics_but_the_edits_keep_them():
 
     assert patch.cell == "# cell [1], patched\nbs = 16\n\n# cell [2], unchanged\nfit(bs)"
     assert [edit.after for edit in patch.edits] == ["%%time\nbs = 16"]
+
+
+@pytest.mark.parametrize(
+    "training", ["trainer.train()", "train_model(model)", "model = train_step(model, x)"]
+)
+def test_every_usual_form_of_training_is_warned_of(training):
+    setup = "bs = 64\nmodel = make()\ntrainer = Trainer(model)"
+
+    patch = patch_for(setup, training, "score(model, trainer, bs)")
+
+    assert "runs the training in cell [2] again" in patch.notes[-1]
+
+
+def test_shell_commands_that_run_again_are_warned_of():
+    assert "shell commands in cell [1]" in patch_for("!rm -r out\nbs = 64", "fit(bs)").notes[-1]

@@ -27,7 +27,7 @@ def why_outdated(patch: Patch, history: History, when_offered: Notebook) -> str 
     newer = history.since(when_offered)
     if any(cell.source in (failed.before, failed.after) and not cell.failed for cell in newer):
         return "The failed cell has succeeded since, so the patch is not run."
-    edited = [Cell(edit.after, "") for edit in earlier if edit.after != edit.before]
+    edited = [Cell(edit.after, "") for edit in earlier if edit.before not in (None, edit.after)]
     settings = {name for cell in edited for name in cell.globals}
     is_overridden = any(not settings.isdisjoint(cell.globals) for cell in newer)
     if is_overridden or not all(map(history.holds, patch.rerun)):

@@ -1,39 +1,46 @@
 """Find the number that sets a notebook's batch size, and lower it."""
 
 import ast
+import re
 from dataclasses import dataclass
 
 from tpu_magic.findings import Patch
-from tpu_magic.patches import build
+from tpu_magic.patches import build, failed_run
 from tpu_magic.source import rewrite, syntax
 from tpu_magic.source.code import Code
+from tpu_magic.source.values import path_of
 
-_EVALUATION_WORDS = {"val", "valid", "validation", "eval", "test", "infer", "inference"}
-_NOT_A_SIZE = {"num", "n", "idx", "index", "id", "axis", "dim", "norm", "count", "steps", "first"}
+_BATCH_SIZE = re.compile(
+    r"(?i:(?:\w*_)?(?:batch_?sizes?|bs|bsz)(?:_\w*)?|\w*BatchSize|(?:train|global)_batch)|BATCH"
+)
+_EVALUATION_WORDS = {"val", "valid", "validate", "validation", "eval", "evaluate", "test"}
+_EVALUATION_WORDS |= {"predict", "infer", "inference"}
+_ON_THE_HOST = ("map", "filter", "iter")  # Hugging Face datasets take a batch_size for these.
 _SPLITTING = ("Mesh", "make_mesh", "pmap", "shard", "TPUStrategy", "DataParallel")
 _USUAL_DEVICES = 8
 
 
 @dataclass(frozen=True)
 class Knob:
-    """One setting. It has several literals if `try` and `except` both set it."""
+    """One setting. It has several sizes if `try` and `except` both set it, or each fold has one."""
 
     name: str
-    literals: tuple[ast.Constant, ...]
+    sizes: dict[ast.expr, int]
     is_per_device: bool  # The notebook multiplies it by something, so devices divide the result.
     divisor: int  # The notebook divides it by this.
 
 
 def knobs(code: Code) -> list[Knob]:
-    """The likeliest first: training before evaluation, unless the failing line evaluates."""
-    found: dict[tuple[ast.Constant, ...], Knob] = {}
+    """The likeliest first: the training size if training failed, else the evaluation size."""
+    found: dict[frozenset[ast.expr], Knob] = {}
     for name, use in _uses(code):
         trace = _Trace(code)
-        if literals := tuple(dict.fromkeys(trace.literals(use))):
-            name = _name_of(literals[0]) or name
-            found.setdefault(literals, Knob(name, literals, trace.is_scaled, trace.divisor))
-    failing_words = syntax.words(*code.failing_calls())
-    is_evaluating = bool(failing_words & {"predict", "evaluate"})
+        if sizes := trace.sizes(use):
+            name = _name_of(next(iter(sizes))) or name
+            found.setdefault(frozenset(sizes), Knob(name, sizes, trace.is_scaled, trace.divisor))
+    functions = (syntax.function_of(call) for call in code.failing_calls())
+    failing_in = syntax.words(*(function.name for function in functions if function))
+    is_evaluating = not code.failed_in_training or bool(failing_in & _EVALUATION_WORDS)
 
     def rank(knob: Knob) -> bool:
         return bool(syntax.words(knob.name) & _EVALUATION_WORDS) != is_evaluating
@@ -41,64 +48,89 @@ def knobs(code: Code) -> list[Knob]:
     return sorted(found.values(), key=rank)
 
 
-def patch(code: Code, knob: Knob, share: float, devices: int) -> Patch:
-    """Scale the knob to at most `share` of its value. `devices` is 0 if unknown."""
+def patch(code: Code, knob: Knob, share: float, devices: int, *, has_run: bool) -> Patch:
+    """Scale the knob to at most `share` of its value. `devices` is 0 if unknown.
+
+    `has_run`: the step got as far as putting arrays on the device.
+    """
     is_split = not knob.is_per_device and code.calls_named(*_SPLITTING)
     unit = knob.divisor * ((devices or _USUAL_DEVICES) if is_split else 1)
     splices, changes = [], []
-    for literal in knob.literals:
-        assert isinstance(literal.value, int)
-        units = int(literal.value * share / unit)
+    for node, size in knob.sizes.items():
+        units = int(size * share / unit)
         if units < 1:
             raise build.WithheldError(
                 f"A smaller `{knob.name}` is not offered: by estimate, even the smallest would "
                 "not fit. Shorten the sequences, or shrink or shard the model."
             )
-        size = unit * 2 ** (units.bit_length() - 1)
-        splices += rewrite.replace(literal, str(size))
-        changes.append(f"from {literal.value} to {size}")
-    note = "The size is an estimate. A smaller batch may want a lower learning rate."
-    return build.edited(code, f"Lower `{knob.name}` {changes[0]}", "review", splices, [note])
+        smaller = unit * 2 ** (units.bit_length() - 1)
+        splices += rewrite.replace(node, str(smaller))
+        changes.append(f"from {size} to {smaller}")
+    is_torch_xla = failed_run.uses_torch_xla(code)
+    return build.edited(
+        code,
+        f"Lower `{knob.name}` {changes[0]}",
+        "review",
+        splices,
+        ["The size is an estimate. A smaller batch may want a lower learning rate."],
+        rerun=build.Rerun(
+            releases_tensors=has_run or is_torch_xla,
+            rebuilds_tensors=is_torch_xla and code.failed_in_training,
+            changes_training=code.failed_in_training,
+        ),
+    )
 
 
-def _is_batch_size(name: str) -> bool:
-    words = syntax.words(name)
-    return bool(words & {"batch", "batchsize", "bs", "bsz"}) and not words & _NOT_A_SIZE
+def _is_batch_size(node: ast.AST) -> bool:
+    return bool(_BATCH_SIZE.fullmatch(syntax.last_name(node)))
 
 
 def _uses(code: Code) -> list[tuple[str, ast.expr]]:
-    references = [
-        node
+    uses: list[tuple[str, ast.expr]] = [
+        (syntax.last_name(node), node)
         for node in code.find(ast.expr)
-        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and _is_batch_size(node)
         if isinstance(node.ctx, ast.Load) and not _only_feeds_another_setting(node)
     ]
-    named: list[tuple[str, ast.expr]] = [
-        *((syntax.last_name(node), node) for node in references),
-        *((keyword.arg or "", keyword.value) for keyword in code.find(ast.keyword)),
-        *(("batch", call.args[0]) for call in code.calls_named("batch") if call.args),
-    ]
-    return [(name, node) for name, node in named if _is_batch_size(name)]
+    for mapping in code.find(ast.Dict):  # as in DataLoader(data, **options)
+        for key, value in zip(mapping.keys, mapping.values, strict=True):
+            if isinstance(key, ast.Constant) and key.value == "batch_size":
+                uses.append(("batch_size", value))
+    for call in code.find(ast.Call):
+        position = {"batch": 0, "DataLoader": 1}.get(syntax.last_name(call.func))
+        if position is not None and (size := syntax.argument(call, "batch_size", position)):
+            uses.append(("batch_size", size))
+        uses += [(k.arg, k.value) for k in call.keywords if k.arg and _BATCH_SIZE.fullmatch(k.arg)]
+    return [(name, node) for name, node in uses if _sizes_the_failed_step(code, node)]
+
+
+def _sizes_the_failed_step(code: Code, use: ast.expr) -> bool:
+    step = code.flow.step_of(use)
+    if step and step.trains and step is not code.failing_step:
+        return False
+    keyword = syntax.parent(use)
+    call = syntax.parent(keyword) if isinstance(keyword, ast.keyword) else None
+    return not (isinstance(call, ast.Call) and syntax.last_name(call.func) in _ON_THE_HOST)
 
 
 def _only_feeds_another_setting(node: ast.expr) -> bool:
     """`BS` in `BATCH = BS * replicas` is reached from `BATCH`, with its factor."""
     match syntax.statement_of(node):
         case ast.Assign(targets=[target], value=ast.BinOp()) | ast.AugAssign(target=target):
-            return _is_batch_size(syntax.last_name(target))
+            return _is_batch_size(target)
     return False
 
 
-def _name_of(literal: ast.Constant) -> str:
-    holder = next(each for each in syntax.ancestors(literal) if not isinstance(each, ast.BinOp))
-    match holder:
+def _name_of(size: ast.expr) -> str:
+    within = (ast.BinOp, ast.List, ast.IfExp)
+    match next(each for each in syntax.ancestors(size) if not isinstance(each, within)):
         case ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target):
             return syntax.last_name(target)
     return ""
 
 
 class _Trace:
-    """Follows one use of a batch size back to its literals, noting the arithmetic on the way."""
+    """Follows one use of a batch size back to where it is set, noting the arithmetic on the way."""
 
     def __init__(self, code: Code) -> None:
         self._code = code
@@ -106,35 +138,52 @@ class _Trace:
         self.is_scaled = False
         self.divisor = 1
 
-    def literals(self, node: ast.expr) -> list[ast.Constant]:
+    def sizes(self, node: ast.expr, held: object = None) -> dict[ast.expr, int]:
+        """`held` is the value that the expression is known to have given."""
         if node in self._seen or not self._code.runs(node):
-            return []
+            return {}
         self._seen.add(node)
         match node:
-            case ast.Constant(value=value):
-                return [node] if type(value) is int and value > 0 else []
             case ast.IfExp():
-                return [*self.literals(node.body), *self.literals(node.orelse)]
-            case ast.BinOp(op=ast.Mult()):
-                return self._factor(node)
+                return self._all_sizes([node.body, node.orelse])
+            case ast.List():
+                return self._all_sizes(node.elts)
+            case ast.Subscript(value=folds) if _is_batch_size(folds):
+                return self.sizes(folds)
+            case ast.BinOp(op=ast.Mult()) if factor := self._factor(node):
+                return factor
             case ast.BinOp(op=ast.FloorDiv()):
                 divisor = self._code.constants.single(node.right)
                 self.divisor *= divisor if type(divisor) is int and divisor > 0 else _USUAL_DEVICES
-                return self.literals(node.left)
-        return [each for origin in self._in_effect(node) for each in self.literals(origin)]
+                return self.sizes(node.left)
+        value = self._code.constants.single(node) or held
+        # A variable with another name may size other things too, so it is replaced, not followed.
+        if path_of(node) and (_is_batch_size(node) or self._is_parameter(node)):
+            origins = self._in_effect(node, value)
+            return self._all_sizes(origins, value if len(origins) == 1 else None)
+        return {node: value} if type(value) is int and value > 0 else {}
 
-    def _factor(self, product: ast.BinOp) -> list[ast.Constant]:
-        """The side that is the batch, not the replica count."""
+    def _all_sizes(self, nodes: list[ast.expr], held: object = None) -> dict[ast.expr, int]:
+        return {site: size for node in nodes for site, size in self.sizes(node, held).items()}
+
+    def _factor(self, product: ast.BinOp) -> dict[ast.expr, int]:
+        """The side that is the batch, not the number of replicas or folds."""
         sides = [product.left, product.right]
-        named = [side for side in sides if _is_batch_size(syntax.last_name(side))]
-        plain = [side for side in sides if isinstance(side, ast.Constant | ast.BinOp)]
-        self.is_scaled = True
-        return next(filter(None, map(self.literals, (*named, *plain))), [])
+        likeliest_first = [
+            *(side for side in sides if isinstance(side, ast.List) or _is_batch_size(side)),
+            *(side for side in sides if isinstance(side, ast.Constant | ast.BinOp)),
+        ]
+        sizes = self.sizes(likeliest_first[0]) if likeliest_first else {}
+        self.is_scaled |= bool(sizes) and not isinstance(likeliest_first[0], ast.List)
+        return sizes
 
-    def _in_effect(self, node: ast.expr) -> list[ast.expr]:
+    def _is_parameter(self, node: ast.expr) -> bool:
+        bindings = self._code.names.bindings_of(node) if isinstance(node, ast.Name) else []
+        return any(isinstance(binding, ast.arg) for binding in bindings)
+
+    def _in_effect(self, node: ast.expr, value: object) -> list[ast.expr]:
         """Of several assignments, those that can have given the value that the kernel holds."""
-        constants = self._code.constants
         origins = [origin for origin in self._code.origins.of(node) if origin]
-        value = constants.single(node)
-        fitting = [origin for origin in origins if constants.single(origin) in (None, value)]
+        single = self._code.constants.single
+        fitting = [origin for origin in origins if single(origin) in (None, value)]
         return fitting if value is not None and fitting else origins

@@ -1,21 +1,37 @@
 """Turn splices, snippets and package pins into a `Patch`."""
 
+import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from textwrap import dedent
 
 from tpu_magic.findings import Edit, Grade, Patch
+from tpu_magic.patches import failed_run
 from tpu_magic.prose import listed
 from tpu_magic.source import magics, rewrite
 from tpu_magic.source.code import Code
 from tpu_magic.source.notebook import Cell, cell_of
 from tpu_magic.source.rerun import cells_to_rerun
 
+_SHELL_LINE = re.compile(r"^[ \t]*![^=]", re.MULTILINE)
 _RESTART = 'print("Now restart the kernel, then run the notebook from the top.")'
 
 
 class WithheldError(Exception):
     """A patch might be wrong here. The message tells the user why it is not offered."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rerun:
+    """How the cells after an edit are rerun in the same kernel."""
+
+    releases_tensors: bool = False  # first lets go of the failed run's
+    rebuilds_tensors: bool = False  # reruns all that put a tensor on the device
+    changes_training: bool = True  # if not, a finished training is kept
+
+
+_PLAIN_RERUN = Rerun()
 
 
 def template(title: str, snippet: str, *, restart: bool = False) -> Patch:
@@ -43,28 +59,28 @@ def edited(
     splices: Sequence[rewrite.Splice],
     notes: Iterable[str] = (),
     *,
-    restart: bool = False,
+    rerun: Rerun | None = _PLAIN_RERUN,
 ) -> Patch:
+    """`rerun=None` means that the edits work only after a restart."""
     edits = _edits(code, splices)
     changed = tuple(edit for edit in edits.values() if edit.after != edit.before)
-    if restart:  # Nothing can usefully run in this kernel, so the cell only says what to do.
-        rerun: tuple[Edit, ...] = ()
-        cell = _restart_instructions(changed)
-    else:
-        steps = {step for splice in splices if (step := code.flow.step_of(splice.node))}
-        cells = cells_to_rerun(code.flow, steps, code.failing_step)
-        rerun = tuple(edits[cell] for cell in cells)
-        cell = _joined(rerun)
-        notes = [*notes, *_training_warning(code, cells[:-1])]
-    return Patch(
-        title=title,
-        grade=grade,
-        cell=cell,
-        edits=changed,
-        rerun=rerun,
-        restart=restart,
-        notes=tuple(notes),
+    patch = Patch(title=title, grade=grade, cell="", edits=changed, notes=tuple(notes))
+    if rerun is None:
+        return replace(patch, cell=_restart_instructions(changed), restart=True)
+
+    steps = {step for splice in splices if (step := code.flow.step_of(splice.node))}
+    if rerun.rebuilds_tensors:
+        steps |= failed_run.steps_on_the_device(code)
+    cells = cells_to_rerun(
+        code.flow, steps, code.failing_step, changes_training=rerun.changes_training
     )
+    parts = [edits[cell] for cell in cells]
+    warnings = list(_rerun_warnings(code, cells[:-1]))
+    if rerun.releases_tensors:
+        parts.insert(0, failed_run.RELEASE)
+    if rerun.rebuilds_tensors:
+        warnings.append(failed_run.IF_STILL_BROKEN)
+    return replace(patch, cell=_joined(parts), rerun=tuple(parts), notes=(*patch.notes, *warnings))
 
 
 def _edits(code: Code, splices: Sequence[rewrite.Splice]) -> dict[Cell, Edit]:
@@ -81,11 +97,13 @@ def _edits(code: Code, splices: Sequence[rewrite.Splice]) -> dict[Cell, Edit]:
 def _joined(rerun: Sequence[Edit]) -> str:
     if len(rerun) == 1:
         return rerun[0].after
-    return "\n\n".join(
-        f"# {edit.cell}, {'unchanged' if edit.after == edit.before else 'patched'}\n"
-        + magics.as_plain_python(edit.after).strip("\r\n")
-        for edit in rerun
-    )
+    return "\n\n".join(map(_part, rerun))
+
+
+def _part(edit: Edit) -> str:
+    state = "unchanged" if edit.after == edit.before else "patched"
+    heading = f"# {edit.cell}, {state}\n" if edit.cell else ""
+    return heading + magics.as_plain_python(edit.after).strip("\r\n")
 
 
 def _restart_instructions(edits: Sequence[Edit]) -> str:
@@ -98,8 +116,10 @@ def _restart_instructions(edits: Sequence[Edit]) -> str:
     return "\n".join([*lines, f"print({advice!r})"])
 
 
-def _training_warning(code: Code, cells: Sequence[Cell]) -> list[str]:
-    labels = [step.cell.label for step in code.flow.steps if step.trains and step.cell in cells]
-    if not labels:
-        return []
-    return [f"This runs the training in {listed(labels)} again. Save your weights first."]
+def _rerun_warnings(code: Code, cells: Sequence[Cell]) -> Iterator[str]:
+    trainings = [step.cell for step in code.flow.steps if step.trains and step.cell in cells]
+    if trainings:
+        places = listed(cell.label for cell in trainings)
+        yield f"This runs the training in {places} again. Save your weights first."
+    if with_shell := [cell.label for cell in cells if _SHELL_LINE.search(cell.source)]:
+        yield f"This runs the shell commands in {listed(with_shell)} again."

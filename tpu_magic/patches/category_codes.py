@@ -12,6 +12,7 @@ from tpu_magic.source.code import Code
 from tpu_magic.source.flow import Step, upstream
 
 _TITLE = "Remap labels to category codes"
+_SUBMISSION = {"submission", "submit", "sub", "csv"}
 _REMAP = """\
 if not {frame}.attrs.get("labels_are_codes"):  # safe to run twice
     # Labels become 0, 1, 2, ...; {ids}[code] gives the original back.
@@ -59,8 +60,8 @@ def patch(code: Code, column: LabelColumn, classes: int, also: list[rewrite.Spli
 def _place(code: Code, column: LabelColumn, classes: int) -> tuple[str, Step]:
     """The first frame with few enough classes, and its last change before any copy is taken."""
     doubt = build.WithheldError(
-        "A remap is not offered: no one place holds all the labels before they are split. Use "
-        "`factorize(sort=True)` once, and code every split with its result."
+        "A remap is not offered: no one place comes after every use of the old ids and before "
+        "every split. Use `factorize(sort=True)` once, and code every split with its result."
     )
     bound = [(name, step) for name in column.frames if (step := code.flow.step_of(name))]
     fitting = [
@@ -85,11 +86,8 @@ def _place(code: Code, column: LabelColumn, classes: int) -> tuple[str, Step]:
         is_related = place in upstream([step]) or step in upstream([place])
         if step in code.flow.feeding and not is_related and name.id != frame:
             raise doubt
-    for selection in column.selections:
-        step_of_use = code.flow.step_of(selection)
-        is_deferred = syntax.function_of(selection) is not None
-        if step_of_use and not is_deferred and _copies_labels_early(step_of_use, place, selection):
-            raise doubt
+    if any(_needs_the_old_ids(code, selection, place) for selection in column.selections):
+        raise doubt
     return frame, place
 
 
@@ -104,10 +102,12 @@ def _tidies(step: Step, frame: str) -> bool:
     return isinstance(step.statement, ast.Assign) and step.writes == {frame}
 
 
-def _copies_labels_early(step: Step, place: Step, selection: ast.expr) -> bool:
-    """`y = df.label.values` above the remap would keep the old ids."""
-    is_plain_copy = syntax.last_name(syntax.parent(selection)) in ("values", "to_numpy", "tolist")
-    return step.position < place.position and is_plain_copy
+def _needs_the_old_ids(code: Code, selection: ast.expr, place: Step) -> bool:
+    """A copy of the labels above the remap would keep them; a comparison below would miss them."""
+    step, use = code.flow.step_of(selection), syntax.parent(selection)
+    if step and step.position <= place.position and syntax.function_of(selection) is None:
+        return syntax.last_name(use) in ("values", "to_numpy", "tolist")
+    return isinstance(use, ast.Compare) or syntax.last_name(use) in ("isin", "eq", "between")
 
 
 def _separate_frames(code: Code, column: LabelColumn, place: Step) -> list[ast.Name]:
@@ -121,7 +121,7 @@ def _separate_frames(code: Code, column: LabelColumn, place: Step) -> list[ast.N
 
 
 def _predictions(code: Code, column: str) -> list[ast.expr]:
-    """Argmax results that are written to the label column, as in a submission."""
+    """Argmax results that are written to the label column of a submission."""
     written = [
         assignment.value
         for assignment in code.find(ast.Assign, everywhere=True)
@@ -131,7 +131,9 @@ def _predictions(code: Code, column: str) -> list[ast.expr]:
     for mapping in code.find(ast.Dict, everywhere=True):
         pairs = zip(mapping.keys, mapping.values, strict=True)
         written += [value for key, value in pairs if code.constants.single(key) == column]
-    return [value for value in written if all(map(_is_argmax, code.origins.roots(value)))]
+    # Elsewhere they may be pseudo-labels, which must stay codes.
+    submitted = (each for each in written if syntax.words(syntax.statement_of(each)) & _SUBMISSION)
+    return [value for value in submitted if all(map(_is_argmax, code.origins.roots(value)))]
 
 
 def _is_argmax(node: ast.expr) -> bool:

@@ -5,6 +5,7 @@ import ast
 from tpu_magic.errors.hlo import SHAPE
 from tpu_magic.source import rewrite, syntax
 from tpu_magic.source.code import Code
+from tpu_magic.source.origins import Origin
 from tpu_magic.source.values import Array
 
 # XLA compares the logits with the one-hot labels, so [N, C] meets [N, C, 1] for labels of [N, 1].
@@ -15,12 +16,15 @@ LOGITS_AGAINST_LABELS = (
 
 _FUNCTIONS = r"torch\.nn\.functional\.(cross_entropy|nll_loss)"
 _CLASSES = r"torch\.nn\.(modules\.(loss\.)?)?(CrossEntropyLoss|NLLLoss)"
+_LAUNCHERS = ("spawn", "launch", "notebook_launcher")  # A worker's frames do not come back.
 _FLATTENING = {"squeeze", "squeeze_", "flatten", "ravel", "argmax"}
 
 
 def drop_last_axis(code: Code) -> list[rewrite.Splice]:
     """At the failing loss, and at the others, as in validation, unless theirs are flat already."""
     failing = [call for call in code.failing_calls() if _takes_class_indices(code, call)]
+    if any(syntax.last_name(call.func) in _LAUNCHERS for call in code.failing_calls()):
+        failing = [call for call in code.find(ast.Call) if _takes_class_indices(code, call)][:1]
     if not failing:
         return []
     others = [
@@ -57,14 +61,22 @@ def _is_passed_in_later(code: Code, call: ast.Call, failing: ast.Call) -> bool:
 def _is_class_loss(code: Code, callee: ast.expr, depth: int = 0) -> bool:
     if code.means(callee, _FUNCTIONS):
         return True
+    sources: list[Origin]
     match callee:
+        case ast.Call(func=constructor) if code.means(constructor, _CLASSES):
+            return True
         case ast.Call(func=ast.Attribute(attr="to", value=moved)):
-            return _is_class_loss(code, moved, depth + 1)
-        case ast.Call(func=constructor):
-            return code.means(constructor, _CLASSES)
-    origins = [origin for origin in code.origins.of(callee) if origin is None or code.runs(origin)]
-    return bool(origins) and all(
-        origin and depth < 8 and _is_class_loss(code, origin, depth + 1) for origin in origins
+            sources = [moved]
+        case ast.Call(func=ast.Name() as factory):
+            functions = code.names.bindings_of(factory)
+            sources = [each.value for f in functions for each in syntax.find(f, ast.Return)]
+        case ast.IfExp():
+            sources = [callee.body, callee.orelse]
+        case _:
+            sources = code.origins.of(callee)
+    sources = [source for source in sources if source is None or code.runs(source)]
+    return bool(sources) and all(
+        source and depth < 8 and _is_class_loss(code, source, depth + 1) for source in sources
     )
 
 

@@ -9,6 +9,7 @@ from tpu_magic.source.values import Array, Integers
 
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets", "class", "classes", "category"}
 _RECODERS = ("map", "replace", "factorize", "fit_transform", "transform", "index", "searchsorted")
+_LOOKUP_WORDS = {"map", "mapping", "idx", "index", "id", "codes", "lookup"}
 _IGNORED_LABEL = -100  # PyTorch's padding
 
 
@@ -41,12 +42,14 @@ def find_label_column(code: Code, classes: int) -> LabelColumn | None:
         if ranges := [
             live for frame in _feeding(code, frames) if (live := range_in(code, frame, name))
         ]:
-            columns.append(LabelColumn(name, ranges[-1], tuple(uses), tuple(frames)))
+            columns.append(LabelColumn(name, ranges[-1], tuple(nodes), tuple(frames)))
     if len(columns) != 1:
         return None
     [column] = columns
+    if column.fits(classes):
+        return column
     is_recoded = any(_is_recoded(code, node, classes) for node in selections[column.name])
-    return None if is_recoded and not column.fits(classes) else column
+    return None if is_recoded or _is_handled_on_the_way(code, column) else column
 
 
 def range_in(code: Code, frame: ast.Name, column: str) -> Integers | None:
@@ -95,14 +98,27 @@ def _is_recoded(code: Code, selection: ast.expr, classes: int) -> bool:
                 if isinstance(live, Array) and live.integers and live.integers.high < classes:
                     return True
         child = outer
-    # An id that is looked up later, as in `label_to_index[label]`.
-    return any(
-        isinstance(node.ctx, ast.Load)
-        and not isinstance(node.slice, ast.Constant)
-        and syntax.words(syntax.last_name(node.value)) & {"map", "mapping", "idx", "index", "id"}
-        and syntax.words(node.slice) & _LABEL_WORDS
-        for node in code.find(ast.Subscript)
-    )
+    return False
+
+
+def _is_handled_on_the_way(code: Code, column: LabelColumn) -> bool:
+    """Whether the loss may get other values than the column's, or mean to skip some."""
+    for node in code.find(ast.AST):
+        match node:
+            case ast.BinOp(op=ast.Sub(), left=labels) | ast.AugAssign(op=ast.Sub(), target=labels):
+                if syntax.words(labels) & _LABEL_WORDS:
+                    return True
+            case ast.Subscript(value=table, slice=ast.Name() | ast.Subscript() | ast.Call() as key):
+                is_lookup = syntax.words(syntax.last_name(table)) & _LOOKUP_WORDS
+                if is_lookup and syntax.words(key) & _LABEL_WORDS:
+                    return True
+            case ast.keyword(arg="ignore_index" | "ignore_class", value=ignored):
+                if type(code.constants.single(ignored)) is not bool:  # pandas has one too.
+                    return True
+    # A function that reads the file again does not use the frame that the kernel holds.
+    functions = filter(None, map(syntax.function_of, column.selections))
+    calls = (call for function in functions for call in syntax.find(function, ast.Call))
+    return any(syntax.last_name(call.func).startswith(("read_", "DataFrame")) for call in calls)
 
 
 def _frames_with(code: Code, column: str) -> list[ast.Name]:

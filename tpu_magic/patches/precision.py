@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from tpu_magic.findings import Patch
 from tpu_magic.patches import build
@@ -11,9 +12,10 @@ from tpu_magic.source.code import Code
 
 FLAGS = ("XLA_USE_BF16", "XLA_DOWNCAST_BF16")
 _METHODS = {"float16": "half", "bfloat16": "bfloat16", "float32": "float"}
+# With these a type says how to read bytes, or is only asked about.
+_NOT_CASTS = ("view", "frombuffer", "from_file", "finfo")
 _TYPES = {
     r"torch\.(float16|half)": "float16",
-    r"numpy\.(float16|half)": "float16",
     r"torch\.bfloat16": "bfloat16",
 }
 
@@ -35,6 +37,8 @@ def one_precision(code: Code, *, has_flag: bool) -> Patch | None:
     dtypes = {cast.dtype for cast in casts(code) if "autocast" not in cast.spelling}
     # Under the flag float32 is stored as bfloat16, and still converts to NumPy.
     target = "bfloat16" if dtypes == {"float16", "bfloat16"} else "float32"
+    if dtypes == {"float16"} and not has_flag and code.calls_named("from_pretrained"):
+        target = "bfloat16"  # A large model would not fit in float32.
     leaving = "bfloat16" if dtypes == {"bfloat16"} else "float16"
     if not any(cast.dtype == leaving for cast in casts(code)):
         return None
@@ -44,7 +48,11 @@ def one_precision(code: Code, *, has_flag: bool) -> Patch | None:
         notes.append("NumPy has no bfloat16: call `.float()` before `.numpy()`.")
     elif has_flag:
         notes.append("The variable stays set, so the device holds all of it as bfloat16.")
-    return build.edited(code, f"Use {target} in place of {leaving}", "review", splices, notes)
+    else:
+        notes.append("float32 needs twice the memory.")
+    rerun = build.Rerun(releases_tensors=True, rebuilds_tensors=True)
+    title = f"Use {target} in place of {leaving}"
+    return build.edited(code, title, "review", splices, notes, rerun=rerun)
 
 
 def without_flag(code: Code) -> Patch:
@@ -53,7 +61,7 @@ def without_flag(code: Code) -> Patch:
         splices += rewrite.replace(setting, '"0"')
     note = "This needs twice the memory. torch_xla has deprecated the variable."
     title = "Turn the bfloat16 variable off, and use real float32"
-    return build.edited(code, title, "review", splices, [note], restart=True)
+    return build.edited(code, title, "review", splices, [note], rerun=None)
 
 
 def flag_settings(code: Code) -> list[ast.expr]:
@@ -100,7 +108,9 @@ def _type(code: Code, node: ast.Attribute) -> Cast | None:
     dtype = next((name for pattern, name in _TYPES.items() if code.means(node, pattern)), None)
     if dtype is None or isinstance(syntax.parent(node), ast.Compare):
         return None
-    calls = (each for each in syntax.ancestors(node) if isinstance(each, ast.Call))
+    calls = [each for each in syntax.ancestors(node) if isinstance(each, ast.Call)]
+    if calls and syntax.last_name(calls[0].func) in _NOT_CASTS:
+        return None
     if autocast := next(
         (call for call in calls if syntax.last_name(call.func) == "autocast"), None
     ):
@@ -110,10 +120,4 @@ def _type(code: Code, node: ast.Attribute) -> Cast | None:
         return Cast(
             node, dtype, f"{dtype} autocast", lambda _: rewrite.rename_attribute(node, "bfloat16")
         )
-    is_numpy = code.means(node, r"numpy\..+")
-    return Cast(
-        node,
-        dtype,
-        rewrite.text_of(node),
-        lambda to: rewrite.rename_attribute(node, "float32" if is_numpy else to),
-    )
+    return Cast(node, dtype, rewrite.text_of(node), partial(rewrite.rename_attribute, node))

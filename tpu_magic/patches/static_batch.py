@@ -4,10 +4,13 @@ import ast
 
 from tpu_magic.findings import Patch
 from tpu_magic.patches import build
+from tpu_magic.prose import listed
 from tpu_magic.source import rewrite, syntax
 from tpu_magic.source.code import Code
 
+# Validation too: its rows are often predicted on later, for out-of-fold scores.
 _TEST_WORDS = {"test", "testing", "predict", "pred", "preds", "infer", "inference", "submission"}
+_TEST_WORDS |= {"sub", "val", "valid", "validation", "eval", "dev", "hold", "holdout", "oof"}
 _TRAINING_WORDS = {"train", "training", "trn"}
 _POSITION_OF_FLAG = {"batch": 1, "padded_batch": 3}
 
@@ -36,8 +39,7 @@ def patch(code: Code) -> Patch | None:
     if not calls:
         return None if code.calls_named(*_POSITION_OF_FLAG) else _TEMPLATE
     droppable = [call for call in calls if not _may_batch_test_rows(code, call)]
-    is_predicting = any(syntax.last_name(call.func) == "predict" for call in code.failing_calls())
-    if is_predicting or not droppable:
+    if not code.failed_in_training or not droppable:
         raise build.WithheldError(
             "`drop_remainder=True` is not offered: this code may batch test data, whose last rows "
             "would get no prediction. Set it for training data only, and pad test data to a whole "
@@ -48,8 +50,11 @@ def patch(code: Code) -> Patch | None:
         for call in droppable
         for splice in rewrite.set_argument(call, "drop_remainder", "True", _position(call))
     ]
-    note = "Each pass over this data skips the rows of its last, smaller batch."
-    return build.edited(code, "Make the batch size static", "review", splices, [note])
+    notes = ["Each pass over this data skips the rows of its last, smaller batch."]
+    if kept := code.locate(*(call for call in calls if call not in droppable)):
+        places = listed(f"{place.cell}, line {place.line}" for place in kept)
+        notes.append(f"Validation and test rows are never dropped: pad the data at {places}.")
+    return build.edited(code, "Make the batch size static", "review", splices, notes)
 
 
 def _position(call: ast.Call) -> int:
@@ -58,7 +63,8 @@ def _position(call: ast.Call) -> int:
 
 def _may_batch_test_rows(code: Code, call: ast.Call, depth: int = 0) -> bool:
     statement = syntax.statement_of(call)
-    if syntax.words(statement) & _TEST_WORDS or _is_predicted_on(code, statement):
+    # In `fit(rows.batch(8), validation_data=...)` the other arguments say nothing about this one.
+    if syntax.words(_argument_around(call)) & _TEST_WORDS or _is_predicted_on(code, statement):
         return True
     function = syntax.function_of(call)
     if function is None:
@@ -72,9 +78,19 @@ def _may_batch_test_rows(code: Code, call: ast.Call, depth: int = 0) -> bool:
     return any(_may_batch_test_rows(code, caller, depth + 1) for caller in callers)
 
 
+def _argument_around(call: ast.Call) -> ast.AST:
+    """The argument of `fit` that holds a call; the whole statement if there is none."""
+    child: ast.AST = call
+    for outer in syntax.ancestors(call):
+        if isinstance(outer, ast.Call) and syntax.last_name(outer.func) == "fit":
+            return child
+        child = outer
+    return syntax.statement_of(call)
+
+
 def _is_predicted_on(code: Code, statement: ast.stmt) -> bool:
     if not isinstance(statement, ast.Assign):
         return False
     dataset = ast.unparse(statement.targets[0])
-    predictions = code.calls_named("predict", everywhere=True)
+    predictions = code.calls_named("predict", "evaluate", everywhere=True)
     return any(name.id == dataset for call in predictions for name in syntax.find(call, ast.Name))

@@ -2,7 +2,7 @@
 
 import ast
 
-from tpu_magic.findings import Patch
+from tpu_magic.findings import Grade, Patch
 from tpu_magic.patches import build
 from tpu_magic.patches.keras_source import input_shapes
 from tpu_magic.source import rewrite, syntax
@@ -11,6 +11,8 @@ from tpu_magic.source.code import Code
 _DECODERS = r"tensorflow\.(io|image)\.decode_(jpeg|png|bmp|image)"
 _RESIZERS = r"tensorflow\.image\.\w*(resize|crop|pad)\w*"
 _MASK_WORDS = {"mask", "masks", "label", "labels", "seg", "segmentation", "annotation", "depth"}
+_MASK_WORDS |= {"y", "target", "gt", "truth"}
+_CHANGES_CHANNELS = {"concat", "stack", "rgb", "grayscale", "repeat", "tile"}
 _CHANNEL_COUNTS = (1, 3, 4)
 
 _CHANNELS = build.template(
@@ -46,7 +48,7 @@ def decoders_without_channels(code: Code) -> list[ast.Call]:
 def channels_patch(code: Code, seen_channels: int | None) -> Patch:
     """`seen_channels` is the bound in the error: what the images really had."""
     calls = decoders_without_channels(code)
-    if not calls:
+    if not calls or any(map(_has_channels_changed, calls)):
         return _CHANNELS
     images = _images_among(code, calls)
     shape = _model_input(code)
@@ -55,13 +57,15 @@ def channels_patch(code: Code, seen_channels: int | None) -> Patch:
         return _CHANNELS
     splices = [splice for call in images for splice in _set_channels(code, call, channels)]
     notes = ["Masks are left alone: give each its own `channels`."] if images != calls else []
-    return build.edited(code, f"Decode with `channels={channels}`", "safe", splices, notes)
+    grade: Grade = "safe" if len(images) == 1 else "review"  # They may read different kinds.
+    return build.edited(code, f"Decode with `channels={channels}`", grade, splices, notes)
 
 
 def size_patch(code: Code) -> Patch:
     """Declare the model's input size. Resizing would change the values and their type."""
     shape, calls = _model_input(code), decoders(code)
-    is_sized_later = code.calls(_RESIZERS) or code.calls_named("padded_batch")
+    is_resized = code.calls(_RESIZERS) or code.calls_named("padded_batch")
+    is_sized_later = is_resized or any(map(_has_channels_changed, calls))
     if not calls or is_sized_later or shape is None or None in shape:
         return _SIZE
     splices = []
@@ -80,6 +84,12 @@ def _set_channels(code: Code, call: ast.Call, channels: object) -> list[rewrite.
     if code.means(call.func, r".+\.decode_image"):  # A GIF would have one more axis.
         splices += rewrite.set_argument(call, "expand_animations", "False", 4)
     return splices
+
+
+def _has_channels_changed(call: ast.Call) -> bool:
+    """Then the model's channels are not the file's."""
+    nearby = syntax.find(syntax.function_of(call) or syntax.statement_of(call), ast.Call)
+    return bool(syntax.words(*(syntax.last_name(c.func) for c in nearby)) & _CHANGES_CHANNELS)
 
 
 def _images_among(code: Code, calls: list[ast.Call]) -> list[ast.Call]:
@@ -103,7 +113,21 @@ def _may_decode_masks(code: Code, call: ast.Call) -> bool:
     # `load_image_and_label` reads images; `load_mask` does not.
     if function and not syntax.words(function.name) & {"image", "images", "img"}:
         about.append(function.name)
-    return bool(syntax.words(*about) & _MASK_WORDS)
+    return bool(syntax.words(*about) & _MASK_WORDS) or _is_returned_as_target(call)
+
+
+def _is_returned_as_target(call: ast.Call) -> bool:
+    """Whether it is `b` in `return a, b`, which Keras takes as the input and the target."""
+    function, statement = syntax.function_of(call), syntax.statement_of(call)
+    names = {syntax.last_name(each) for each in getattr(statement, "targets", ())} - {""}
+    for result in syntax.find(function, ast.Return) if function else ():
+        if isinstance(result.value, ast.Tuple) and result.value.elts:
+            features, *targets = (
+                any(node is call or syntax.last_name(node) in names for node in ast.walk(part))
+                for part in result.value.elts
+            )
+            return any(targets) and not features
+    return False
 
 
 def _model_input(code: Code) -> tuple[object, ...] | None:

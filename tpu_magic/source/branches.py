@@ -33,7 +33,10 @@ def _outcome(test: ast.expr, constants: Constants) -> bool | None:
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         outcome = _outcome(test.operand, constants)
         return None if outcome is None else not outcome
-    # Only a question about the device is settled: `if epoch == 0` goes both ways in one run.
+    if constants.is_setting(test):
+        return bool(constants.single(test))
+    # Otherwise only a question about the device is settled:
+    # `if epoch == 0` goes both ways in one run.
     words = syntax.words(test)
     asks_tpu, asks_gpu = bool(words & _TPU_WORDS), bool(words & _GPU_WORDS)
     if asks_tpu == asks_gpu:

@@ -72,14 +72,18 @@ class Code:
 
     @cached_property
     def failing_step(self) -> Step:
-        """The top-level statement that raised; the cell's last if the traceback does not say."""
-        last = self.flow.steps[-1]
+        """The top-level statement that raised. If unknown, the cell's training or its end."""
+        steps = [step for step in self.flow.steps if step.cell is self.flow.steps[-1].cell]
         for cell, line in self._failing_lines:
-            for step in self.flow.steps:
+            for step in steps:
                 is_running = not isinstance(step.statement, syntax.DEFINITIONS)
-                if step.cell is cell is last.cell and is_running and _spans(step.statement, line):
+                if step.cell is cell and is_running and _spans(step.statement, line):
                     return step
-        return last
+        return next((step for step in steps if step.trains), steps[-1])
+
+    @property
+    def failed_in_training(self) -> bool:
+        return bool(self.flow.feeding) and self.failing_step.trains
 
     def locate(self, *nodes: ast.AST) -> tuple[Location, ...]:
         lines = dict.fromkeys((cell_of(node), syntax.start(node)[0]) for node in nodes)
@@ -94,7 +98,7 @@ class Code:
 
     def _statements(self, everywhere: bool) -> Iterator[ast.stmt]:
         for step in self.flow.steps:
-            if self.flow.is_current(step) if everywhere else step in self.flow.feeding:
+            if step in (self.flow.current if everywhere else self.flow.feeding):
                 yield step.statement
         if everywhere:
             for cell in self.notebook.cells[self.notebook.failed_index + 1 :]:

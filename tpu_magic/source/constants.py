@@ -42,6 +42,14 @@ class Constants:
         choices = self.choices(node) if node else []
         return choices[0] if len(choices) == 1 else None
 
+    def is_setting(self, node: ast.expr) -> bool:
+        """`USE_AMP` or `CFG.amp`, set to one literal: its value holds for the whole run."""
+        path = path_of(node)
+        if path is None or not (path[1] or path[0].id.isupper()) or path[0].id == "self":
+            return False
+        roots = self._origins.roots(node)
+        return len(roots) == 1 and isinstance(roots[0], ast.Constant)
+
     def choices(self, node: ast.expr, depth: int = 0) -> list[object]:
         """Every value that an expression takes, one for each caller or branch. Empty if unknown."""
         if depth > _DEEPEST:
@@ -67,6 +75,10 @@ class Constants:
                 pairs = combinations(node.left, node.right)
                 are_integers = all(type(a) is type(b) is int and b for a, b in pairs)
                 return [apply(a, b) for a, b in pairs] if are_integers else []
+            case ast.BinOp(
+                op=ast.Pow(), left=ast.Constant(value=2), right=ast.Constant(value=int(n))
+            ):
+                return [2**n] if n < 64 else []
             case ast.UnaryOp(op=ast.Not()):
                 return [not value for value in self.choices(node.operand, depth)]
             case ast.Compare(ops=[ast.Eq() | ast.NotEq() as relation], comparators=[right]):

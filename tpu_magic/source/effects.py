@@ -1,6 +1,7 @@
 """What one top-level statement does with the notebook's global names."""
 
 import ast
+import re
 from dataclasses import dataclass
 
 from tpu_magic.source import syntax
@@ -10,17 +11,23 @@ _ONLY_LOOKS = {"print", "display", "len", "head", "tail", "info", "describe", "s
 _ONLY_LOOKS |= {"plot", "hist", "imshow", "sample", "value_counts", "nunique", "unique"}
 _ACCUMULATES = {"add", "append", "extend", "insert", "pop", "remove"}
 _SAME_THE_SECOND_TIME = {"to", "cpu", "cuda", "eval", "train", "float", "half", "bfloat16"}
-_TRAINS = {"fit", "backward", "apply_gradients", "apply_updates", "optimizer_step", "minimize"}
+_STARTS_A_FUNCTION = {"spawn", "launch", "notebook_launcher", "run", "optimize"}
+_TRAINS = re.compile(
+    r"fit(_generator)?|backward|gradient|apply_(gradients|updates)|optimizer_step|minimize"
+    r"|train(_(step|model|loop|epoch|one_epoch|fn|fold|on_batch))?"
+)
 
 
 @dataclass(frozen=True)
 class Effects:
     reads: frozenset[str]
     reads_when_called: frozenset[str]  # in the bodies of its functions
+    calls: frozenset[str]
     binds: frozenset[str]
     changes: frozenset[str]  # objects that it alters in place
     spoils: frozenset[str]  # names whose earlier value is gone once it has run
     trains: bool
+    acts: bool  # It makes a call for its effect, whatever that may be.
     makes_objects: bool  # Rerunning it gives new objects, which their users must pick up.
 
 
@@ -49,10 +56,12 @@ def effects_of(statement: ast.stmt, names: Names) -> Effects:
     return Effects(
         frozenset(reads),
         frozenset(reads_when_called),
+        frozenset(name for node in nodes for name in _functions_run_by(node)),
         frozenset(bound_at),
         frozenset(changes),
         frozenset(spoils),
-        trains=any(_called(node) in _TRAINS for node in nodes),
+        trains=any(map(_trains, nodes)),
+        acts=any(map(_acts, nodes)),
         makes_objects=not isinstance(statement, ast.FunctionDef)
         and any(isinstance(node, ast.Call | ast.List | ast.Dict | ast.ClassDef) for node in nodes),
     )
@@ -60,6 +69,30 @@ def effects_of(statement: ast.stmt, names: Names) -> Effects:
 
 def _called(node: ast.AST | None) -> str:
     return syntax.last_name(node.func) if isinstance(node, ast.Call) else ""
+
+
+def _functions_run_by(node: ast.AST) -> list[str]:
+    """`f` in `f(x)` and `xmp.spawn(f)`, but not in `jax.jit(f)`."""
+    if not isinstance(node, ast.Call):
+        return []
+    started = node.args[:1] if _called(node) in _STARTS_A_FUNCTION else []
+    return [name.id for name in map(syntax.root_name, (node.func, *started)) if name]
+
+
+def _trains(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(func=ast.Attribute(attr="train", value=owner)):
+            return "trainer" in syntax.words(owner)  # `model.train()` only sets a mode.
+    return bool(_TRAINS.fullmatch(_called(node)))
+
+
+def _acts(node: ast.AST) -> bool:
+    match node:
+        case ast.Expr(value=ast.Call() as call):
+            return _called(call) not in _ONLY_LOOKS and not _waits_for_a_call(node)
+        case ast.Attribute(ctx=ast.Store()):
+            return not _waits_for_a_call(node)
+    return False
 
 
 def _is_read(name: ast.Name) -> bool:

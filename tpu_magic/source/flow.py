@@ -22,12 +22,8 @@ class Step:
     sources: dict[str, "Step"] = field(default_factory=dict)  # who last wrote each name it reads
     carries: set[str] = field(default_factory=set)  # names that its functions read when called
     writes: set[str] = field(default_factory=set)
-    can_train: bool = False
-
-    @property
-    def trains(self) -> bool:
-        """Whether it runs a training loop, itself or by calling one of the notebook's functions."""
-        return self.can_train and not isinstance(self.statement, syntax.DEFINITIONS)
+    trains: bool = False  # itself, or by calling one of the notebook's functions
+    trains_when_called: bool = False
 
 
 class Flow:
@@ -40,21 +36,18 @@ class Flow:
                 self._add(Step(statement, cell, len(self.steps), effects_of(statement, names)))
         self._steps = {step.statement: step for step in self.steps}
         self.feeding = upstream(step for step in self.steps if step.cell is self._failed)
+        # All but earlier attempts, which later cells have replaced, and statements that only look.
+        lasting = [writers[-1] for writers in self.writers.values()]
+        lasting += [step for step in self.steps if step.effects.acts]
+        self.current = self.feeding | upstream(step for step in lasting if not step.cell.failed)
 
     def step_of(self, node: ast.AST) -> Step | None:
         """None for a node in a cell after the failed one."""
         return self._steps.get(syntax.top_statement_of(node))
 
-    def is_current(self, step: Step) -> bool:
-        """False for an earlier attempt, which later cells have replaced."""
-        if step in self.feeding:
-            return True
-        return not step.cell.failed and any(self.writers[name][-1] is step for name in step.writes)
-
     def is_replaced(self, statement: ast.stmt) -> bool:
-        """Like `not is_current`, but false for one that sets nothing, or has not run."""
         step = self._steps.get(statement)
-        return bool(step and (step.writes or step.cell.failed) and not self.is_current(step))
+        return bool(step and (step.writes or step.cell.failed) and step not in self.current)
 
     def _add(self, step: Step) -> None:
         effects = step.effects
@@ -70,9 +63,9 @@ class Flow:
                 step.carries |= source.carries
                 pending |= set() if is_definition else source.carries
 
-        step.can_train = effects.trains or any(
-            source.can_train and not source.trains for source in step.sources.values()
-        )
+        trainers = {name for name, source in step.sources.items() if source.trains_when_called}
+        step.trains = not is_definition and (effects.trains or bool(trainers & effects.calls))
+        step.trains_when_called = not step.trains and (effects.trains or bool(trainers))
         step.writes = set(effects.binds)
         if step.cell is self._failed or not step.cell.failed:
             step.writes |= effects.changes

@@ -36,15 +36,16 @@ class Names:
     def bindings_of(self, name: ast.Name) -> list[ast.AST]:
         """The bindings whose value a name may hold where it is read."""
         home = self.home_of(name)
-        if isinstance(home, ast.Module):
-            return self.in_effect(self._globals.get(name.id, []), name)
-        return self.in_effect(cell_of(name).bindings[home][name.id], name)
+        scope = self._globals if isinstance(home, ast.Module) else cell_of(name).bindings[home]
+        bindings = scope.get(name.id, [])
+        # With none before it, the cells ran in another order, or a loop comes round again.
+        return self.in_effect(bindings, name) or bindings[-1:]
 
     def in_effect(self, bindings: Sequence[ast.AST], use: ast.AST) -> list[ast.AST]:
         """Those that come before a use and that no later one is sure to have replaced."""
         earlier = [binding for binding in bindings if self._comes_before(binding, use)]
         reaching: list[ast.AST] = []
-        for binding in reversed(earlier or bindings):
+        for binding in reversed(earlier):
             reaching.insert(0, binding)
             if _is_sure_to_run(binding, use):
                 break

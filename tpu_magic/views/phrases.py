@@ -24,7 +24,7 @@ def consequences(patch: Patch) -> str:
         return "Needs a kernel restart."
     if not patch.rerun:
         return ""
-    return f"Reruns {listed(edit.cell for edit in patch.rerun)}. No restart."
+    return f"Reruns {listed(edit.cell for edit in patch.rerun if edit.cell)}. No restart."
 
 
 def for_run_all(patch: Patch) -> str:

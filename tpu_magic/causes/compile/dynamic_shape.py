@@ -7,7 +7,7 @@ the error and, in a kernel, from the dataset's `element_spec`.
 |---|---|
 | channel | `channels=` on the image decoder. Masks are left alone. |
 | height or width | `tf.ensure_shape` with the model's input size, or a resize for you to fill in. |
-| batch | `drop_remainder=True`, but never on data that may be test data. |
+| batch | `drop_remainder=True`, on training data only. |
 """
 
 import re

@@ -3,9 +3,12 @@
 The error is `Seen floating point types of different precisions in ..., but mixed precision is
 disallowed`. The card names the operation and both types, and the lines that brought each in.
 
-The first patch turns every float16 into the type that the rest of the notebook uses, and needs no
-restart. A branch that runs only on a GPU is left alone. If the notebook sets `XLA_USE_BF16`, a
-second patch turns that off as well. torch_xla reads it once, so that one needs a restart.
+The first patch turns every float16 into the type that the rest of the notebook uses. A branch that
+runs only on a GPU is left alone. The failed compilation leaves torch_xla's tensors without values,
+so the patch cell drops the last traceback and `Out`, and builds the model anew, with no restart.
+
+If the notebook sets `XLA_USE_BF16`, a second patch turns that off as well. torch_xla reads it once,
+so that one needs a restart.
 """
 
 import re
@@ -13,8 +16,9 @@ import re
 from tpu_magic.case import Case
 from tpu_magic.cause import Cause
 from tpu_magic.errors.hlo import shapes_in
-from tpu_magic.findings import Finding
+from tpu_magic.findings import Finding, Patch
 from tpu_magic.patches import build, precision
+from tpu_magic.patches.keras_source import KERAS
 from tpu_magic.prose import listed
 
 cause = Cause(
@@ -33,6 +37,13 @@ _ONE_PRECISION = build.template(
     model = model.float()
     with torch.autocast("xla", dtype=torch.bfloat16):  # for 16-bit speed on a TPU
         loss = ...
+    """,
+)
+_KERAS_POLICY = build.template(
+    "Use bfloat16, not float16",
+    """
+    # Before the model is built. If a layer still fails, give it dtype="float32".
+    keras.mixed_precision.set_global_policy("mixed_bfloat16")
     """,
 )
 
@@ -65,13 +76,18 @@ def _types_met(case: Case, match: re.Match[str]) -> Finding:
         f"Two precisions met in `{match['op']}`: {met}.",
         (lambda: precision.one_precision(code, has_flag=bool(flag))) if is_about_16_bits else None,
         (lambda: precision.without_flag(code)) if settings else None,
-        _ONE_PRECISION if is_about_16_bits and not casts else None,
+        _template(case) if is_about_16_bits and not casts else None,
         where=code.locate(*(cast.node for cast in casts), *settings) or code.locate_failure(),
         detail=""
         if is_about_16_bits
         else "Cast the operands to one type. If they have one already, the framework made the "
         "mix, and a newer release may not.",
     )
+
+
+def _template(case: Case) -> Patch:
+    is_keras = case.code.calls(f"{KERAS}.+") or case.failure.search(r"\[Op:__inference_")
+    return _KERAS_POLICY if is_keras else _ONE_PRECISION
 
 
 def _bfloat16_flag(case: Case) -> str | None:

@@ -7,7 +7,7 @@ of range, is left out if they are in range, and is a note if they cannot be seen
 
 The patch remaps a pandas label column to category codes, once, after filtering and before any
 split. Running it twice changes nothing. It keeps the original ids in an array, and maps
-predictions back where it sees them written to that column.
+predictions back where it sees them written to a submission.
 """
 
 import re

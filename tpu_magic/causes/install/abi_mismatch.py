@@ -6,6 +6,7 @@ before the import.
 The first patch moves torch, with torchvision and torchaudio, to the release that the installed
 torch_xla was built for. That leaves libtpu alone, which jax shares. Where the installed torch has
 a torch_xla of its own, a second patch moves torch_xla and libtpu instead. Both need a restart.
+A `pip install` of the notebook's own that would undo this gets the same pins.
 """
 
 import re
@@ -15,7 +16,7 @@ from tpu_magic.cause import Cause
 from tpu_magic.findings import Finding
 from tpu_magic.machine.snapshot import Machine
 from tpu_magic.machine.torch_releases import releases, series
-from tpu_magic.patches import torch_install
+from tpu_magic.patches import own_installs, torch_install
 
 cause = Cause(
     "abi-mismatch",
@@ -33,11 +34,11 @@ def _import_failed(case: Case, match: re.Match[str]) -> Finding:
     python = f"3.{match['minor']}" if match["minor"] else None
     is_same_python = python in (None, machine.python)
     if is_same_python and (finding := _mismatch(machine) or _stale_import(machine)):
-        return finding
+        return own_installs.pinned_too(finding, case.notebook)
     if case.happened_here and is_same_python and "torch_xla" in machine.packages:
         return cause.finding(
-            f"{_installed(machine)} do not load together, so one of them is probably a nightly, "
-            "conda or source build.",
+            f"{_installed(machine)} do not load together: torch_xla was probably compiled against "
+            "another build of torch.",
             lambda: torch_install.reinstall_both(machine),
         )
     return cause.finding(

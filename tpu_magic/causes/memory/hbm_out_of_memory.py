@@ -6,6 +6,7 @@ time it is `Attempting to allocate ... That was not possible`.
 The patch lowers the batch size where the notebook sets it. It scales the batch by the reported
 sizes, keeps a tenth in hand and rounds down to a power of two. That is an estimate, since memory
 is not linear in the batch. It is withheld where a smaller batch is not likely to be enough.
+If prediction ran out, a finished training is not run again, unless the patch rebuilds its model.
 """
 
 import re
@@ -15,6 +16,7 @@ from tpu_magic.case import Case
 from tpu_magic.cause import Cause, Offer
 from tpu_magic.findings import Finding
 from tpu_magic.patches import batch_size, build
+from tpu_magic.source import syntax
 
 cause = Cause(
     "hbm-out-of-memory",
@@ -29,6 +31,7 @@ cause = Cause(
 _SIZE = r"\d{1,15}(?:\.\d{1,3})?[BKMGT]"
 _UNITS: dict[str, int] = {unit: 1024**power for power, unit in enumerate("BKMGT")}
 _HEADROOM = 0.9
+_LOADERS = ("from_pretrained", "from_preset", "load_state_dict", "load_weights", "load_model")
 _SMALLER_BATCH = build.template(
     "Lower the batch size",
     "BATCH_SIZE = ...  # then rebuild the data loaders, and consider a lower learning rate",
@@ -63,7 +66,7 @@ def _does_not_compile(case: Case, match: re.Match[str]) -> Finding:
 def _does_not_allocate(case: Case, match: re.Match[str]) -> Finding:
     need, free = _readable(_bytes(match["need"])), _readable(_bytes(match["free"]))
     title = f"The TPU could not set aside {need} more: {free} of its memory is free."
-    return _finding(case, title, *_smaller_batches(case, 0.5))
+    return _finding(case, title, *_smaller_batches(case, 0.5, has_run=True))
 
 
 @cause.on_error(
@@ -77,16 +80,23 @@ def _gives_no_sizes(case: Case, _: re.Match[str]) -> Finding:
 
 def _finding(case: Case, title: str, *offers: Offer) -> Finding:
     code = case.code
-    literals = [literal for knob in batch_size.knobs(code)[:1] for literal in knob.literals]
-    return cause.finding(title, *offers, where=(*code.locate(*literals), *code.locate_failure()))
+    sizes = [node for knob in batch_size.knobs(code)[:1] for node in knob.sizes]
+    blamed = () if _is_loading_weights(case) else code.locate(*sizes)
+    return cause.finding(title, *offers, where=(*blamed, *code.locate_failure()))
 
 
-def _smaller_batches(case: Case, share: float) -> list[Offer]:
+def _smaller_batches(case: Case, share: float, *, has_run: bool = False) -> list[Offer]:
+    if _is_loading_weights(case):
+        return [_withhold("memory ran out while weights were loaded. Shard or shrink them")]
     devices = case.machine.devices if case.happened_here else 0
     return [
-        partial(batch_size.patch, case.code, knob, share, devices)
+        partial(batch_size.patch, case.code, knob, share, devices, has_run=has_run)
         for knob in batch_size.knobs(case.code)
     ] or [_SMALLER_BATCH]
+
+
+def _is_loading_weights(case: Case) -> bool:
+    return any(syntax.last_name(call.func) in _LOADERS for call in case.code.failing_calls())
 
 
 def _withhold(reason: str) -> Offer:

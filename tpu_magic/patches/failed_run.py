@@ -1,0 +1,42 @@
+"""What a failed run leaves on the device, and how a rerun in the same kernel gets rid of it."""
+
+import ast
+
+from tpu_magic.findings import Edit
+from tpu_magic.source.code import Code
+from tpu_magic.source.flow import Step
+
+RELEASE = Edit(
+    before=None,
+    after="""\
+# The last traceback and Out[...] keep the failed run's tensors on the device. Let go of them.
+import sys
+
+sys.last_value = sys.last_traceback = sys.last_exc = get_ipython().InteractiveTB.tb = None
+get_ipython().displayhook.flush()""",
+)
+IF_STILL_BROKEN = (
+    "If torch_xla then fails a check on `tensor_data`, the failed run is still in the way: "
+    "restart the kernel."
+)
+
+
+def uses_torch_xla(code: Code) -> bool:
+    return any("torch_xla" in cell.source for cell in code.notebook.cells)
+
+
+def steps_on_the_device(code: Code) -> set[Step]:
+    """The statements that made the device's tensors.
+
+    When a graph fails to compile, torch_xla leaves each tensor that it was to compute without a
+    value, and every later sync fails for as long as one of them is alive.
+    """
+    moves = code.calls_named("to") + [k for k in code.find(ast.keyword) if k.arg == "device"]
+    steps = {step for move in moves if (step := code.flow.step_of(move))} - {code.failing_step}
+    pending = list(steps)
+    while pending:  # `model.to(device)` in one cell needs the `model = ...` of another.
+        step = pending.pop()
+        makers = {source for name, source in step.sources.items() if name in step.writes}
+        pending += makers - steps
+        steps |= makers
+    return steps
