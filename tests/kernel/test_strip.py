@@ -47,3 +47,23 @@ def test_the_strip_can_be_turned_off(kernel):
     kernel.run("%config TpuMagic.widgets = False")
 
     assert apply_button(kernel.run(TRAIN, is_live=True)) is None
+
+
+def test_a_rerun_after_a_run_time_error_first_lets_go_of_the_failed_runs_tensors(kernel):
+    full = "Attempting to allocate 2.00G. That was not possible. There are 1.00G free."
+    kernel.run(
+        "import weakref\nclass Tensor: ...\nshown = [Tensor()]\nalive = weakref.WeakSet(shown)"
+    )
+    kernel.run("shown.pop()")
+    cell = f"""\
+def run(size):
+    print(len(alive))
+    tensor = Tensor()
+    alive.add(tensor)
+    if size > 128:
+        raise RuntimeError({full!r})
+run(BATCH_SIZE)"""
+    failed = kernel.run(cell, is_live=True)
+
+    assert failed.printed == "1\n"
+    assert click(kernel, apply_button(failed)).printed == "0\n"

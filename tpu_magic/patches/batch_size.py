@@ -38,9 +38,7 @@ def knobs(code: Code) -> list[Knob]:
         if sizes := trace.sizes(use):
             name = _name_of(next(iter(sizes))) or name
             found.setdefault(frozenset(sizes), Knob(name, sizes, trace.is_scaled, trace.divisor))
-    functions = (syntax.function_of(call) for call in code.failing_calls())
-    failing_in = syntax.words(*(function.name for function in functions if function))
-    is_evaluating = not code.failed_in_training or bool(failing_in & _EVALUATION_WORDS)
+    is_evaluating = bool(found) and _failed_in_evaluation(code)
 
     def rank(knob: Knob) -> bool:
         return bool(syntax.words(knob.name) & _EVALUATION_WORDS) != is_evaluating
@@ -76,9 +74,16 @@ def patch(code: Code, knob: Knob, share: float, devices: int, *, has_run: bool) 
         rerun=build.Rerun(
             releases_tensors=has_run or is_torch_xla,
             rebuilds_tensors=is_torch_xla and code.failed_in_training,
-            changes_training=code.failed_in_training,
+            changes_training=not _failed_in_evaluation(code),
         ),
     )
+
+
+def _failed_in_evaluation(code: Code) -> bool:
+    functions = (syntax.function_of(call) for call in code.failing_calls())
+    if syntax.words(*(function.name for function in functions if function)) & _EVALUATION_WORDS:
+        return True
+    return not code.failed_in_training and "train" not in syntax.words(code.failing_step.statement)
 
 
 def _is_batch_size(node: ast.AST) -> bool:

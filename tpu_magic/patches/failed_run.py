@@ -12,7 +12,9 @@ RELEASE = Edit(
 # The last traceback and Out[...] keep the failed run's tensors on the device. Let go of them.
 import sys
 
-sys.last_value = sys.last_traceback = sys.last_exc = get_ipython().InteractiveTB.tb = None
+get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None
+sys.last_value = sys.last_traceback = sys.last_exc = None
+get_ipython().user_ns_hidden.update(dict.fromkeys(["_", "__", "___", *(f"_{n}" for n in Out)]))
 get_ipython().displayhook.flush()""",
 )
 IF_STILL_BROKEN = (
