@@ -9,7 +9,7 @@ from tpu_magic.views import html
 pytestmark = pytest.mark.browser
 
 HOSTILE = (
-    "\n\"'><img src=x onerror='window.ran = 1'></pre><script>window.ran = 1</script> &amp; é\t"
+    "\n\"'><img src=x onerror='window.ran = 1'></pre><script>window.ran = 1</script> &amp; é\t\f"
 )
 
 

@@ -34,6 +34,11 @@ class Rerun:
 _PLAIN_RERUN = Rerun()
 
 
+def unseen_cells(code: Code, need: str) -> list[str]:
+    """The note for a patch that cells which have not run yet may need too."""
+    return [] if code.notebook.complete else [f"Later cells were not seen: {need}."]
+
+
 def template(title: str, snippet: str, *, restart: bool = False) -> Patch:
     return Patch(title=title, grade="template", cell=dedent(snippet).strip(), restart=restart)
 

@@ -43,7 +43,7 @@ def one_precision(code: Code, *, has_flag: bool) -> Patch | None:
     if not any(cast.dtype == leaving for cast in casts(code)):
         return None
     splices = _change_all(code, {leaving}, target)
-    notes = []
+    notes = build.unseen_cells(code, f"any {leaving} there must go too")
     if target == "bfloat16":
         notes.append("NumPy has no bfloat16: call `.float()` before `.numpy()`.")
     elif has_flag:

@@ -2,7 +2,7 @@ async (event) => {
   const button = event.target.closest("button[data-action]");
   if (!button) return;
   const patch = button.closest(".tm-patch");
-  const code = patch.dataset.cell;
+  const code = JSON.parse(patch.dataset.cell);
   const say = (text) => (patch.querySelector(".tm-status").textContent = text);
 
   const until = async (condition) => {

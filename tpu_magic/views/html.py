@@ -1,5 +1,6 @@
 """The card as self-contained HTML, which survives saving and needs no kernel."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -113,7 +114,7 @@ def _patch(patch: Patch, number: int) -> _Markup:
         actions,
         _tag("details", _tag("summary", "The whole patch cell"), code) if patch.edits else "",
         class_="tm-patch",
-        data_cell=patch.cell,
+        data_cell=json.dumps(patch.cell),  # An attribute would lose control characters.
         data_number=str(number),
     )
 

@@ -53,7 +53,8 @@ def _shows_the_loss(case: Case) -> bool:
 
 def _drop_axis(code: Code) -> Patch:
     if splices := class_losses.drop_last_axis(code):
-        return build.edited(code, _DROP_AXIS, "safe", splices)
+        notes = build.unseen_cells(code, "a loss there may need the same")
+        return build.edited(code, _DROP_AXIS, "safe", splices, notes)
     return build.template(_DROP_AXIS, "loss = criterion(logits, labels.squeeze(-1))")
 
 
