@@ -83,7 +83,7 @@ def edited(
     warnings = list(_rerun_warnings(code, cells[:-1]))
     if rerun.releases_tensors:
         parts.insert(0, failed_run.RELEASE)
-        warnings.append("It first drops the last traceback and `Out`, which hold tensors.")
+        warnings.append("The cell first drops the last traceback and `Out`, which hold tensors.")
     if rerun.rebuilds_tensors:
         warnings.append(failed_run.IF_STILL_BROKEN)
     return replace(patch, cell=_joined(parts), rerun=tuple(parts), notes=(*patch.notes, *warnings))

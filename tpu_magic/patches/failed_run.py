@@ -17,10 +17,7 @@ sys.last_value = sys.last_traceback = sys.last_exc = None
 get_ipython().user_ns_hidden.update(dict.fromkeys(["_", "__", "___", *(f"_{n}" for n in Out)]))
 get_ipython().displayhook.flush()""",
 )
-IF_STILL_BROKEN = (
-    "If torch_xla then fails a check on `tensor_data`, the failed run is still in the way: "
-    "restart the kernel."
-)
+IF_STILL_BROKEN = "If torch_xla then says `Check failed: tensor_data`, restart the kernel."
 
 
 def uses_torch_xla(code: Code) -> bool:

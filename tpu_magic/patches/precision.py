@@ -47,7 +47,7 @@ def one_precision(code: Code, *, has_flag: bool) -> Patch | None:
     if target == "bfloat16":
         notes.append("NumPy has no bfloat16: call `.float()` before `.numpy()`.")
     elif has_flag:
-        notes.append("The variable stays set, so the device holds all of it as bfloat16.")
+        notes.append("The bfloat16 variable stays set, so this takes no more memory.")
     else:
         notes.append("float32 needs twice the memory.")
     rerun = build.Rerun(releases_tensors=True, rebuilds_tensors=True)

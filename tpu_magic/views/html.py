@@ -92,7 +92,7 @@ def _patch(patch: Patch, number: int) -> _Markup:
         class_="tm-heading",
     )
     code = _tag("pre", patch.cell, class_="tm-cell")
-    remarks = " ".join([*patch.notes, phrases.for_run_all(patch)]).strip()
+    remarks = [_tag("li", *_prose(remark)) for remark in phrases.remarks(patch)]
     # In an untrusted notebook the buttons are dead, so the way round them is always in sight.
     way_round = ("or run ", _tag("code", f"%tpu_fix {number}"))
     actions = _tag(
@@ -110,7 +110,7 @@ def _patch(patch: Patch, number: int) -> _Markup:
         "div",
         heading,
         *(map(_diff, patch.edits) if patch.edits else [code]),
-        _tag("p", *_prose(remarks), class_="tm-quiet") if remarks else "",
+        _tag("ul", *remarks, class_="tm-quiet") if remarks else "",
         actions,
         _tag("details", _tag("summary", "The whole patch cell"), code) if patch.edits else "",
         class_="tm-patch",

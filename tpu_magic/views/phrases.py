@@ -35,6 +35,10 @@ def for_run_all(patch: Patch) -> str:
     return "On Kaggle and Colab, keep this as the first cell." if patch.edits else ""
 
 
+def remarks(patch: Patch) -> list[str]:
+    return [*patch.notes, *filter(None, [for_run_all(patch)])]
+
+
 def after_applying(patch: Patch) -> str:
     if patch.restart:
         return "If pip reported no error, restart the kernel and run the notebook from the top."

@@ -57,9 +57,8 @@ def _patch(patch: Patch, number: int) -> Iterator[str]:
             yield f"    {line.number or '':>3} {line.sign} {line.text}"
     if not patch.edits:
         yield textwrap.indent(patch.cell, "      ")
-    remarks = (phrases.consequences(patch), *patch.notes, phrases.for_run_all(patch))
-    if any(remarks):
-        yield _wrapped(" ".join(filter(None, remarks)), indent="    ")
+    for remark in filter(None, (phrases.consequences(patch), *phrases.remarks(patch))):
+        yield _wrapped(remark, indent="    ")
 
 
 def _wrapped(paragraph: str, indent: str = "  ") -> str:
