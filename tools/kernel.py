@@ -95,6 +95,8 @@ def kernel_environment(folder: Path) -> dict[str, str]:
     """The checkout's tpu_magic, no metadata query, and none of the user's own IPython profile."""
     own = {"PYTHONPATH": str(CHECKOUT), "IPYTHONDIR": str(folder / "ipython")}
     on_the_cpu = {"PJRT_DEVICE": "CPU", "JAX_PLATFORMS": "cpu"}
+    # libtpu takes a machine-wide lock even with no chip, and kernels here run side by side.
+    on_the_cpu["ALLOW_MULTIPLE_LIBTPU_LOAD"] = "1"
     environment = os.environ | NO_METADATA_QUERY | on_the_cpu | own
     environment.pop("PYTEST_CURRENT_TEST", None)  # It changes how ipykernel captures output.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Every kernel would compile torch anew.
