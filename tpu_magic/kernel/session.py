@@ -78,8 +78,9 @@ class Session:
         """Run a patch's cells in turn. False if one failed; it gets a card of its own."""
         from tpu_magic.kernel import runnable
 
-        reason = runnable.why_not(patch)
-        if reason := reason or runnable.why_outdated(patch, self._history, self._when_offered):
+        if reason := runnable.why_not(patch):
+            raise UsageError(reason)
+        if reason := runnable.why_outdated(patch, self._history, self._when_offered):
             raise UsageError(reason)
         for done, edit in enumerate(patch.rerun):
             on_step(done)

@@ -5,6 +5,7 @@ import ast
 from tpu_magic.errors.hlo import SHAPE
 from tpu_magic.source import rewrite, syntax
 from tpu_magic.source.code import Code
+from tpu_magic.source.effects import LAUNCHERS
 from tpu_magic.source.origins import Origin
 from tpu_magic.source.values import Array
 
@@ -16,15 +17,12 @@ LOGITS_AGAINST_LABELS = (
 
 _FUNCTIONS = r"torch\.nn\.functional\.(cross_entropy|nll_loss)"
 _CLASSES = r"torch\.nn\.(modules\.(loss\.)?)?(CrossEntropyLoss|NLLLoss)"
-_LAUNCHERS = ("spawn", "launch", "notebook_launcher")  # A worker's frames do not come back.
 _FLATTENING = {"squeeze", "squeeze_", "flatten", "ravel", "argmax"}
 
 
 def drop_last_axis(code: Code) -> list[rewrite.Splice]:
     """At the failing loss, and at the others, as in validation, unless theirs are flat already."""
-    failing = [call for call in code.failing_calls() if _takes_class_indices(code, call)]
-    if any(syntax.last_name(call.func) in _LAUNCHERS for call in code.failing_calls()):
-        failing = [call for call in code.find(ast.Call) if _takes_class_indices(code, call)][:1]
+    failing = _failing_losses(code)
     if not failing:
         return []
     others = [
@@ -38,6 +36,14 @@ def drop_last_axis(code: Code) -> list[rewrite.Splice]:
         if (labels := _labels(call)) and (call in failing or not _is_flat(code, labels))
         for splice in rewrite.append(labels, ".squeeze(-1)")
     ]
+
+
+def _failing_losses(code: Code) -> list[ast.Call]:
+    calls = code.failing_calls()
+    if any(syntax.last_name(call.func) in LAUNCHERS for call in calls):
+        # A worker's frames do not come back.
+        return [call for call in code.find(ast.Call) if _takes_class_indices(code, call)][:1]
+    return [call for call in calls if _takes_class_indices(code, call)]
 
 
 def _labels(call: ast.Call) -> ast.expr | None:

@@ -37,8 +37,9 @@ def find_label_column(code: Code, classes: int) -> LabelColumn | None:
 
     columns = []
     for name, nodes in selections.items():
-        uses = [node for node in nodes if _is_used_as_labels(node, name)]
-        frames = _frames_with(code, name) if uses else []
+        if not any(_is_used_as_labels(node, name) for node in nodes):
+            continue
+        frames = _frames_with(code, name)
         if ranges := [
             live for frame in _feeding(code, frames) if (live := range_in(code, frame, name))
         ]:
@@ -48,7 +49,7 @@ def find_label_column(code: Code, classes: int) -> LabelColumn | None:
     [column] = columns
     if column.fits(classes):
         return column
-    is_recoded = any(_is_recoded(code, node, classes) for node in selections[column.name])
+    is_recoded = any(_is_recoded(code, node, classes) for node in column.selections)
     return None if is_recoded or _is_handled_on_the_way(code, column) else column
 
 

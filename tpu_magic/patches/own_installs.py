@@ -16,21 +16,23 @@ _UPGRADES = re.compile(r" (?:-q*Uq*|--upgrade|--force-reinstall)\b")
 
 def pinned_too(finding: Finding, notebook: Notebook) -> Finding:
     """For a finding whose patches are installs."""
+    if not finding.patches:
+        return finding
     patches = tuple(_with_edits(patch, notebook) for patch in finding.patches)
+    pins = _pins(finding.patches[0])
     culprits = (
         Location(cell=cell.label, line=number, code=line.strip())
-        for patch in finding.patches[:1]
         for cell in notebook.cells
         for number, line in enumerate(cell.lines, start=1)
-        if _pinned(line, _pins(patch)) != line
+        if _pinned(line, pins) != line
     )
     return replace(finding, patches=patches, where=(*finding.where, *culprits))
 
 
 def _with_edits(patch: Patch, notebook: Notebook) -> Patch:
-    edits = list(patch.edits)
+    edits, pins = list(patch.edits), _pins(patch)
     for cell in notebook.cells:
-        after = "".join(_pinned(line, _pins(patch)) for line in cell.lines)
+        after = "".join(_pinned(line, pins) for line in cell.lines)
         if after != cell.source:
             edits.append(Edit(before=cell.source, after=after, cell=cell.label))
     return replace(patch, edits=tuple(edits))

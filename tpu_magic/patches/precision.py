@@ -34,13 +34,14 @@ def casts(code: Code, *, everywhere: bool = False) -> list[Cast]:
 
 
 def one_precision(code: Code, *, has_flag: bool) -> Patch | None:
-    dtypes = {cast.dtype for cast in casts(code) if "autocast" not in cast.spelling}
+    found = casts(code)
+    dtypes = {cast.dtype for cast in found if "autocast" not in cast.spelling}
     # Under the flag float32 is stored as bfloat16, and still converts to NumPy.
     target = "bfloat16" if dtypes == {"float16", "bfloat16"} else "float32"
     if dtypes == {"float16"} and not has_flag and code.calls_named("from_pretrained"):
         target = "bfloat16"  # A large model would not fit in float32.
     leaving = "bfloat16" if dtypes == {"bfloat16"} else "float16"
-    if not any(cast.dtype == leaving for cast in casts(code)):
+    if not any(cast.dtype == leaving for cast in found):
         return None
     splices = _change_all(code, {leaving}, target)
     notes = build.unseen_cells(code, f"any {leaving} there must go too")

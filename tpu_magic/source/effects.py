@@ -11,7 +11,8 @@ _ONLY_LOOKS = {"print", "display", "len", "head", "tail", "info", "describe", "s
 _ONLY_LOOKS |= {"plot", "hist", "imshow", "sample", "value_counts", "nunique", "unique"}
 _ACCUMULATES = {"add", "append", "extend", "insert", "pop", "remove"}
 _SAME_THE_SECOND_TIME = {"to", "cpu", "cuda", "eval", "train", "float", "half", "bfloat16"}
-_STARTS_A_FUNCTION = {"spawn", "launch", "notebook_launcher", "run", "optimize"}
+LAUNCHERS = {"spawn", "launch", "notebook_launcher"}  # They run a function in other processes.
+_STARTS_A_FUNCTION = LAUNCHERS | {"run", "optimize"}
 _TRAINS = re.compile(
     r"fit(_generator)?|backward|gradient|apply_(gradients|updates)|optimizer_step|minimize"
     r"|train(_(step|model|loop|epoch|one_epoch|fn|fold|on_batch))?"
@@ -27,7 +28,7 @@ class Effects:
     changes: frozenset[str]  # objects that it alters in place
     spoils: frozenset[str]  # names whose earlier value is gone once it has run
     trains: bool
-    acts: bool  # It makes a call for its effect, whatever that may be.
+    acts: bool  # It sets an attribute, or makes a call for its effect, whatever that may be.
     makes_objects: bool  # Rerunning it gives new objects, which their users must pick up.
 
 

@@ -33,12 +33,13 @@ def ancestors(node: ast.AST) -> Iterator[ast.AST]:
         current = parent(current)
 
 
-def descendants(node: ast.AST) -> list[ast.AST]:
+def descendants(node: ast.AST) -> tuple[ast.AST, ...]:
     """The node and all below it that have a place in the source, in source order."""
     if "descendants" not in vars(node):
         placed = (child for child in ast.walk(node) if hasattr(child, "lineno"))
-        vars(node)["descendants"] = sorted(placed, key=start)
-    return list(vars(node)["descendants"])
+        vars(node)["descendants"] = tuple(sorted(placed, key=start))
+    found: tuple[ast.AST, ...] = vars(node)["descendants"]
+    return found
 
 
 def find(node: ast.AST, kind: type[Node]) -> list[Node]:

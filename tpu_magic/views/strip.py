@@ -19,7 +19,8 @@ class Strip:
         self._apply = apply
         self._has_output = False
 
-        options = [(f"{n}. {patch.title.replace('`', '')}", n) for n, patch in patches.items()]
+        titles = {number: patch.title.replace("`", "") for number, patch in patches.items()}
+        options = [(f"{number}. {title}", number) for number, title in titles.items()]
         self._choice = ipywidgets.Dropdown(options=options, layout={"width": "auto"})
         self._button = ipywidgets.Button(description="Apply and rerun", layout={"flex": "none"})
         self._progress = ipywidgets.IntProgress(layout={"display": "none", "width": "8em"})
@@ -27,7 +28,7 @@ class Strip:
         self._output = ipywidgets.Output()
         if len(patches) == 1:
             self._choice.layout.display = "none"
-            self._status.value = options[0][0].partition(" ")[2]
+            self._status.value = titles[self._choice.value]
         controls = [self._button, self._choice, self._progress, self._status]
         self._row = ipywidgets.HBox(controls, layout={"flex_flow": "row wrap"})
         self._box = ipywidgets.VBox([self._row, self._output])

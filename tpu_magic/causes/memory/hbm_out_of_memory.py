@@ -51,12 +51,12 @@ def _does_not_compile(case: Case, match: re.Match[str]) -> Finding:
     resident = _reported(case, rf"\barguments ({_SIZE})")
     if resident >= have:
         reason = f"its inputs and weights alone take {_readable(resident)}. Shard or shrink them"
-        return _finding(case, title, _withhold(reason))
+        return _finding(case, title, share=0, hopeless=reason)
     padding = _reported(case, rf"Extra memory due to padding: ({_SIZE})")
     if padding > need / 4:
         title += f" {_readable(padding)} of it is padding around one array's short last axis."
     share = _HEADROOM * (have - resident) / max(need - resident, have - resident)
-    return _finding(case, title, *_smaller_batches(case, share))
+    return _finding(case, title, share)
 
 
 @cause.on_error(
@@ -66,7 +66,7 @@ def _does_not_compile(case: Case, match: re.Match[str]) -> Finding:
 def _does_not_allocate(case: Case, match: re.Match[str]) -> Finding:
     need, free = _readable(_bytes(match["need"])), _readable(_bytes(match["free"]))
     title = f"The TPU could not set aside {need} more: {free} of its memory is free."
-    return _finding(case, title, *_smaller_batches(case, 0.5, has_run=True))
+    return _finding(case, title, 0.5, has_run=True)
 
 
 @cause.on_error(
@@ -75,24 +75,27 @@ def _does_not_allocate(case: Case, match: re.Match[str]) -> Finding:
 )
 def _gives_no_sizes(case: Case, _: re.Match[str]) -> Finding:
     title = "This step needs more memory than one TPU device has."
-    return _finding(case, title, *_smaller_batches(case, 0.5))
+    return _finding(case, title, 0.5)
 
 
-def _finding(case: Case, title: str, *offers: Offer) -> Finding:
+def _finding(
+    case: Case, title: str, share: float, *, has_run: bool = False, hopeless: str = ""
+) -> Finding:
+    """`share` is how much of the batch should fit; `hopeless` is why no batch would."""
     code = case.code
-    sizes = [node for knob in batch_size.knobs(code)[:1] for node in knob.sizes]
-    blamed = () if _is_loading_weights(case) else code.locate(*sizes)
-    return cause.finding(title, *offers, where=(*blamed, *code.locate_failure()))
-
-
-def _smaller_batches(case: Case, share: float, *, has_run: bool = False) -> list[Offer]:
     if _is_loading_weights(case):
-        return [_withhold("memory ran out while weights were loaded. Shard or shrink them")]
+        knobs = []
+        hopeless = hopeless or "memory ran out while weights were loaded. Shard or shrink them"
+    else:
+        knobs = batch_size.knobs(code)
+    where = (*code.locate(*(knobs[0].sizes if knobs else ())), *code.locate_failure())
+    if hopeless:
+        return cause.finding(title, _withhold(hopeless), where=where)
     devices = case.machine.devices if case.happened_here else 0
-    return [
-        partial(batch_size.patch, case.code, knob, share, devices, has_run=has_run)
-        for knob in batch_size.knobs(case.code)
-    ] or [_SMALLER_BATCH]
+    offers: list[Offer] = [
+        partial(batch_size.patch, code, knob, share, devices, has_run=has_run) for knob in knobs
+    ]
+    return cause.finding(title, *(offers or [_SMALLER_BATCH]), where=where)
 
 
 def _is_loading_weights(case: Case) -> bool:
